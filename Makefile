@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/.product
+	mkdir -p build
+	$(BIN)/duac compile examples/base.onnx --range 0 1 -o build/base.dropconnect.onnx
+
+test: .venv/.test
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy duacompiler
+	$(BIN)/lint-imports
+
+.venv/.product: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.%: .venv/.product
+	$(BIN)/pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,1 @@
+"""A compiler for networks whose connections fail at random."""

@@ -1,0 +1,1 @@
+"""Higher-order Boltzmann machines to pairwise networks."""

@@ -1,0 +1,1 @@
+"""Measures a compiled file against its source, draw by draw."""

@@ -1,0 +1,1 @@
+"""Users' examples, and inputs that stress a box when there are none."""

@@ -1,0 +1,1 @@
+"""What a compile or a check tells the user."""

@@ -1,0 +1,1 @@
+"""Chooses the numbers that the passes apply."""
