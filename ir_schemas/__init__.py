@@ -1,0 +1,1 @@
+"""The typed IR: its nodes, verifier, printer, sizes, file form and NumPy interpreter."""

@@ -1,0 +1,21 @@
+"""The errors that users see."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class DuacError(ValueError):
+    """Bad usage or input. The message names the cause and the remedy."""
+
+
+class TooLargeError(DuacError):
+    """A request beyond a stated size limit."""
+
+
+def first_problem(error: "ValidationError") -> str:
+    """A validation error in one line."""
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{'.'.join(map(str, problem['loc']))}: {message}" if problem["loc"] else message

@@ -1,0 +1,77 @@
+"""The IR as text."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.filters import FilterBlocks, Joint
+from duacompiler.ir_schemas.network import AnyNode, Edge, Ensemble, Layer, Model, Network, Port
+from duacompiler.ir_schemas.sizes import size_of
+from duacompiler.ir_schemas.traversal import edges
+
+
+def to_text(model: Model) -> str:
+    size = size_of(model)
+    all_edges = edges(model.network)
+    weights = sum(edge.weight.size for edge in all_edges)
+    totals = f"{len(all_edges)} weighted layers, {weights:,} weights, {size.edges:,} droppable edges"
+    lines = [*_network("network", model.network), f"{totals}, {size.filters:,} filters"]
+    return "\n".join(map(printable, lines))
+
+
+def printable(text: str) -> str:
+    """Text from a model, with control characters escaped so that a terminal shows them."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def _shape(shape: tuple[int | str | None, ...]) -> str:
+    return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
+
+
+def _port(port: Port) -> str:
+    shape = "" if port.shape is None else _shape(port.shape)
+    return f"{port.name}: {port.dtype}{shape}" if port.dtype else port.name
+
+
+def _span(values: float | Array | tuple[int, ...]) -> str:
+    low, high = float(np.min(values)), float(np.max(values))
+    return f"{low:.6g}" if low == high else f"{low:.6g}..{high:.6g}"
+
+
+def _network(label: str, network: Network) -> Iterator[str]:
+    yield f"{label} ({', '.join(map(_port, network.inputs))}) -> ({', '.join(map(_port, network.outputs))})"
+    for node in network.nodes:
+        yield from ("  " + line for line in _node(node))
+
+
+def _node(node: AnyNode) -> Iterator[str]:
+    start = f"{', '.join(node.outputs)} = {node.kind} {node.name!r}"
+    operands = f"({', '.join(node.inputs)})"
+    if isinstance(node, Layer):
+        yield f"{start} {node.op}{operands}" + " with weights that cannot be filtered" * node.holds_weights
+        for key, inner in node.graphs.items():
+            yield from ("  " + line for line in _network(key, inner))
+    elif isinstance(node, Edge):
+        extras = " + bias" * (node.bias is not None) + ", centered" * (node.center is not None)
+        yield f"{start} {node.op}{operands} {node.map} {_shape(node.weight.shape)}{extras}"
+        if wiring := node.wiring:
+            whose = "own" if wiring.tree else "common"
+            yield f"  {wiring.vertices:,} vertices, each on {wiring.sources:,} {whose} sources"
+        if node.filters:
+            yield "  " + _filters(node.filters)
+    elif isinstance(node, Ensemble):
+        sizes = f"{node.counts.size:,} terms, {sum(node.counts.tolist()):,} copies"
+        yield f"{start} {sizes}, coefficients {_span(node.coefficients)}"
+        yield from ("  " + line for line in _network("body", node.body))
+    else:
+        yield f"{start}{operands}"
+
+
+def _filters(filters: FilterBlocks) -> str:
+    law = "joint law" if isinstance(filters.law, Joint) else f"drop rate {_span(filters.law.drop_rate)}"
+    text = (
+        f"filters {filters.identity!r}: blocks {_shape(filters.shape)}, {law}, "
+        f"copies {_span(filters.copies.ladder)}, scale {_span(filters.scale)}, {filters.merge} merge"
+    )
+    return text if filters.input_rate is None else f"{text}, inputs drop at {filters.input_rate:g}"

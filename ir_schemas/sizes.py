@@ -1,0 +1,109 @@
+"""The size of the explicit network, computed from counts alone."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.network import Edge, Ensemble, Model, Network
+from duacompiler.ir_schemas.traversal import nested
+
+
+@dataclass(frozen=True)
+class EdgeSize:
+    """One edge of the IR, as the explicit network has it. `least` and `most` are copies of one weight."""
+
+    edge: Edge
+    edges: int
+    filters: int
+    input_filters: int
+    least: int
+    most: int
+
+    @property
+    def mean(self) -> float:
+        return self.edges / self.edge.weight.size
+
+
+@dataclass(frozen=True)
+class Size:
+    """Droppable edges and independent filters, in all and by edge of the IR."""
+
+    layers: tuple[EdgeSize, ...]
+
+    @property
+    def edges(self) -> int:
+        return sum(layer.edges for layer in self.layers)
+
+    @property
+    def filters(self) -> int:
+        by_identity = {layer.edge.filters.identity: layer for layer in self.layers if layer.edge.filters}
+        return sum(layer.filters + layer.input_filters for layer in by_identity.values())
+
+
+def size_of(model: Model) -> Size:
+    return Size(tuple(_sizes(model.network, 1, {})))
+
+
+def filters_per_pass(edge: Edge) -> int:
+    """The filters on the weights of one unmasked instance of the edge."""
+    assert edge.filters is not None
+    return sum(count * blocks for count, blocks in edge.filters.copies.histogram(edge.filters.shape).items())
+
+
+def block_sizes(edge: Edge) -> Array:
+    """How many weights each block has, as a flat array."""
+    filters = edge.filters
+    assert filters is not None
+    if filters.index is None:
+        return np.broadcast_to(math.prod(edge.grid) // filters.blocks, filters.blocks)
+    repeats = math.prod(edge.grid) // filters.index.size
+    return np.bincount(filters.index.ravel(), minlength=filters.blocks) * repeats
+
+
+def _sizes(network: Network, instances: int, kept: dict[str, Array]) -> Iterator[EdgeSize]:
+    for node in network.nodes:
+        if isinstance(node, Edge) and node.filters and node.droppable:
+            present = kept.get(node.filters.identity)
+            yield _whole(node, instances) if present is None else _masked(node, present)
+        elif isinstance(node, Ensemble):
+            counts = node.counts.astype(object) * instances
+            present_in = {
+                identity: (node.counts.astype(np.float64) @ mask).astype(np.int64).astype(object) * instances
+                for identity, mask in node.masks.items()
+            }
+            yield from _sizes(node.body, int(counts.sum()), present_in)
+        else:
+            for inner in nested(node):
+                yield from _sizes(inner, instances, kept)
+
+
+def _masked(edge: Edge, present: Array) -> EdgeSize:
+    sizes = block_sizes(edge)
+    used = present[sizes > 0]
+    return EdgeSize(edge, int(present @ sizes.astype(object)), int(present.sum()), 0, used.min(), used.max())
+
+
+def _whole(edge: Edge, instances: int) -> EdgeSize:
+    filters = edge.filters
+    assert filters is not None
+    copies = filters.copies
+    if copies.rungs is not None:
+        copies = copies.replace(rungs=filters.spread(copies.rungs))
+    histogram = copies.histogram(edge.grid)
+    edges = sum(count * weights for count, weights in histogram.items())
+    vertices = math.prod(edge.grid) // edge.weight.size
+    input_filters = 0
+    if filters.input_rate is not None:
+        edges += copies.ladder[0] * vertices * edge.units_in
+        input_filters = copies.ladder[0] * math.prod(edge.input_filter_shape())
+    return EdgeSize(
+        edge,
+        edges * instances,
+        filters_per_pass(edge) * instances,
+        input_filters * instances,
+        min(histogram) * vertices * instances,
+        max(histogram) * vertices * instances,
+    )

@@ -1,0 +1,81 @@
+"""The saved IR file: a zip archive with `model.json` and one `.npy` member per array."""
+
+import json
+import zipfile
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import ml_dtypes
+import numpy as np
+from pydantic import ValidationError
+
+from duacompiler.ir_schemas.base import Array, Record
+from duacompiler.ir_schemas.errors import DuacError, first_problem
+from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.verifier import verify
+
+FORMAT_VERSION = 1
+_DOCUMENT = "model.json"
+
+
+class SavedModel(Record):
+    """The contents of `model.json`."""
+
+    format: Literal["duac-ir"] = "duac-ir"
+    version: int = FORMAT_VERSION
+    model: Model
+
+
+def json_schema() -> dict[str, Any]:
+    return SavedModel.model_json_schema()
+
+
+class _Arrays:
+    """Resolves the document's array references against the archive."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self.archive = archive
+        self.members: dict[int, str] = {}
+
+    def store(self, array: Array) -> dict[str, str]:
+        if id(array) not in self.members:
+            self.members[id(array)] = member = f"arrays/{len(self.members)}.npy"
+            # The .npy format knows no narrow floats, so those go in as their bits.
+            bits = array.view(f"u{array.itemsize}") if hasattr(ml_dtypes, array.dtype.name) else array
+            with self.archive.open(zipfile.ZipInfo(member), "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, bits, allow_pickle=False)
+        return {"array": self.members[id(array)], "dtype": array.dtype.name}
+
+    def fetch(self, reference: dict[str, str]) -> Array:
+        with self.archive.open(reference["array"]) as stream:
+            array: Array = np.lib.format.read_array(stream, allow_pickle=False)
+        narrow = getattr(ml_dtypes, reference["dtype"], None)
+        return array if narrow is None else array.view(narrow)
+
+
+def write_ir(model: Model, stream: IO[bytes]) -> None:
+    with zipfile.ZipFile(stream, "w") as archive:
+        document = SavedModel(model=model).model_dump_json(context=_Arrays(archive), indent=1)
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), document)
+
+
+def is_saved_ir(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.read(4) == b"PK\x03\x04"
+
+
+def read_ir(path: Path) -> Model:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            document = json.loads(archive.read(_DOCUMENT))
+            if document["version"] != FORMAT_VERSION:
+                raise ValueError(
+                    f"it has format version {document['version']}, and this release reads {FORMAT_VERSION}"
+                )
+            model = SavedModel.model_validate(document, context=_Arrays(archive)).model
+    except ValidationError as error:
+        raise DuacError(f"{path} is not a valid saved IR file: {first_problem(error)}") from error
+    except Exception as error:  # Damaged archives raise a dozen unrelated types.
+        raise DuacError(f"{path} is not a valid saved IR file: {error}") from error
+    verify(model)
+    return model

@@ -1,0 +1,45 @@
+"""What a pass is."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from duacompiler.ir_schemas.base import Record
+from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.network import Edge, Ensemble, Model
+from duacompiler.ir_schemas.traversal import droppable_edges, walk
+from duacompiler.ir_schemas.verifier import verify
+
+
+class Pass(Record):
+    """A rewrite of the IR whose fields are its options. Call it to run it and verify the result."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def apply(self, model: Model) -> Model:
+        """The rewritten model. Raises `DuacError` if the model does not meet the pass's precondition."""
+
+    def __call__(self, model: Model) -> Model:
+        result = self.apply(model)
+        verify(result)
+        return result
+
+    def refuse(self, reason: str) -> DuacError:
+        return DuacError(f"{self.name}: {reason}")
+
+    def filtered_edges(self, model: Model) -> list[Edge]:
+        """The edges that can drop, of which there must be some."""
+        if not (found := droppable_edges(model)):
+            raise self.refuse("the model has no filters; run attach-filters first")
+        return found
+
+    def plain_edges(self, model: Model) -> list[Edge]:
+        """The edges that can drop, in a model that no construction has been applied to."""
+        if any(isinstance(node, Ensemble) for node in walk(model.network)):
+            raise self.refuse("the model already holds an ensemble; run this pass before that one")
+        found = self.filtered_edges(model)
+        for edge in found:
+            assert edge.filters is not None
+            if edge.wiring or edge.filters.copies.ladder != (1,) or edge.filters.input_rate is not None:
+                raise self.refuse(f"{edge.name!r} is already replicated")
+        return found
