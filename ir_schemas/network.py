@@ -136,6 +136,19 @@ class Edge(Node):
     def droppable(self) -> bool:
         return self.filters is not None and not self.filters.reliable
 
+    @property
+    def has_border(self) -> bool:
+        """Whether some outputs of a convolution are reached by fewer taps than others."""
+        same = str(self.attributes.get("auto_pad", "")).startswith("SAME")
+        return self.map == "conv-transpose" or same or bool(np.any(self.attributes.get("pads", 0)))
+
+    def centered_bias(self) -> Array:
+        """The bias plus what the centering takes from each output unit, away from borders."""
+        assert self.center is not None
+        taken = self.weight * self.center.astype(np.float64)[self.input_units()]
+        axes = tuple(range(1, self.weight.ndim)) if self.is_conv else self.unit_axes
+        return np.asarray(taken.sum(axis=axes) + (0 if self.bias is None else self.bias))
+
     def input_units(self) -> Array:
         """The number of the input unit that each weight reads, shaped to broadcast against the weight."""
         shape = [size if axis in self.unit_axes else 1 for axis, size in enumerate(self.weight.shape)]

@@ -50,6 +50,9 @@ OPERATORS: dict[str, Operator] = {
     **_rows("MaxPool GlobalMaxPool", Operator("pool")),
     **_rows("ReduceMean ReduceSum BatchNormalization", Operator("other", linear=True)),
 }
+RANDOM_OPERATORS = frozenset(
+    ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+)
 _UNKNOWN = Operator("other")
 
 

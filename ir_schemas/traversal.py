@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import networkx as nx
 
+from duacompiler.ir_schemas.filters import FilterBlocks, Independent
 from duacompiler.ir_schemas.network import AnyNode, Edge, Ensemble, Layer, Model, Network
 from duacompiler.ir_schemas.operators import data_inputs
 
@@ -55,6 +56,21 @@ def rewrite(network: Network, change: Callable[[AnyNode], AnyNode | list[AnyNode
 def map_edges(model: Model, change: Callable[[Edge], AnyNode | list[AnyNode]]) -> Model:
     network = rewrite(model.network, lambda node: change(node) if isinstance(node, Edge) else node)
     return model.replace(network=network)
+
+
+def map_filters(network: Network, change: Callable[[FilterBlocks], FilterBlocks]) -> Network:
+    """The network with `change` applied to the filters of every edge that has some."""
+    return rewrite(
+        network,
+        lambda node: (
+            node.replace(filters=change(node.filters)) if isinstance(node, Edge) and node.filters else node
+        ),
+    )
+
+
+def without_drops(network: Network) -> Network:
+    """The network with filters that are always on. Their blocks remain, for an ensemble's masks."""
+    return map_filters(network, lambda filters: filters.replace(law=Independent(drop_rate=0.0)))
 
 
 def renamed(network: Network, rename: Callable[[str], str]) -> Network:

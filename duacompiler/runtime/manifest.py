@@ -1,0 +1,50 @@
+"""What an exported file says about where its filters come from."""
+
+from typing import Literal, TypeVar
+
+from pydantic import PositiveInt, ValidationError
+
+from duacompiler.ir_schemas.base import Record
+from duacompiler.ir_schemas.errors import DuacError, first_problem
+from duacompiler.runtime.onnx_file import OnnxFile
+
+MANIFEST_KEY = "duac.export"
+FilterMode = Literal["random", "seeded", "inputs", "mean"]
+Stored = TypeVar("Stored", bound=Record)
+
+
+class FilterInput(Record):
+    """An input of an explicit export. `drop_rate` is absent where its filters have no single rate."""
+
+    name: str
+    identity: str
+    size: PositiveInt
+    drop_rate: float | None
+
+
+class Manifest(Record):
+    """`seed` names the seed input, or the output of the one random node."""
+
+    version: Literal[1] = 1
+    filters: FilterMode
+    seed: str | None = None
+    filter_inputs: tuple[FilterInput, ...] = ()
+    edges: int
+    filter_count: int
+
+
+def read_metadata(file: OnnxFile, key: str, schema: type[Stored]) -> Stored | None:
+    if (text := file.metadata.get(key)) is None:
+        return None
+    try:
+        return schema.model_validate_json(text)
+    except ValidationError as error:
+        raise DuacError(
+            f"the {key!r} record of {file.path} is damaged or from a newer release: {first_problem(error)}"
+        ) from error
+
+
+def manifest_of(file: OnnxFile) -> Manifest:
+    if (manifest := read_metadata(file, MANIFEST_KEY, Manifest)) is None:
+        raise DuacError(f"{file.path} was not compiled by duac; give the file that `duac compile` wrote")
+    return manifest

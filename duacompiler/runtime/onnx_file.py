@@ -1,0 +1,138 @@
+"""An ONNX model in memory: a light graph, with its large tensors beside it as arrays."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from duacompiler.files import Staging
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.errors import DuacError
+
+# Shape inference reads small tensors, such as shapes and axes, so those stay in the graph.
+_SMALL = 1024
+_ALIGNMENT = 4096
+MAX_INLINE_BYTES = 2**31 - 2**26
+
+
+def is_large(dtype: "np.dtype[np.generic]", size: int) -> bool:
+    return size > _SMALL and dtype.kind in "fiub" and dtype.isbuiltin == 1
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes, and those of their subgraphs."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g.node)
+
+
+def node_reads(node: onnx.NodeProto) -> set[str]:
+    """The values that a node reads, also from inside its subgraphs."""
+    return {name for inner in all_nodes([node]) for name in inner.input if name}
+
+
+@dataclass(frozen=True)
+class OnnxFile:
+    """`arrays` are initializers that `proto` lacks. `path` names a file with exactly this content."""
+
+    proto: onnx.ModelProto
+    arrays: dict[str, Array] = field(default_factory=dict)
+    path: Path | None = None
+
+    @classmethod
+    def load(cls, model: Path | onnx.ModelProto) -> "OnnxFile":
+        path = model if isinstance(model, Path) else None
+        folder = str(path.parent) if path else ""
+        try:
+            proto = onnx.load(model, "protobuf", False) if isinstance(model, Path) else _copy(model)
+        except OSError:
+            raise
+        except Exception as error:
+            raise DuacError(f"{path} is not an ONNX model, or is truncated: {error}") from error
+        if not proto.graph.output or not proto.opset_import:
+            raise DuacError(
+                f"{path or 'this'} is not an ONNX model, or is truncated: it has no graph or opset"
+            )
+        arrays: dict[str, Array] = {}
+        try:
+            tensors = proto.graph.initializer
+            for position in reversed(range(len(tensors))):
+                tensor = tensors[position]
+                if is_large(helper.tensor_dtype_to_np_dtype(tensor.data_type), int(np.prod(tensor.dims))):
+                    # Reading a copy keeps external bytes out of the graph's memory.
+                    single = onnx.TensorProto()
+                    single.CopyFrom(tensor)
+                    arrays[tensor.name] = numpy_helper.to_array(single, folder)
+                    del tensors[position]
+            onnx.load_external_data_for_model(proto, folder)
+        except Exception as error:
+            raise DuacError(
+                f"cannot read the weights of {path or 'the model'}; external data must be whole, and in "
+                f"the model's folder: {error}"
+            ) from error
+        return cls(_copy(proto), arrays, path)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {entry.key: entry.value for entry in self.proto.metadata_props}
+
+    @property
+    def inputs(self) -> list[onnx.ValueInfoProto]:
+        """The inputs that must be fed."""
+        stored = {*self.arrays, *(tensor.name for tensor in self.proto.graph.initializer)}
+        return [value for value in self.proto.graph.input if value.name not in stored]
+
+    @property
+    def nbytes(self) -> int:
+        return self.proto.ByteSize() + sum(array.nbytes for array in self.arrays.values())
+
+    def copy(self) -> "OnnxFile":
+        """A file whose graph may be edited."""
+        return OnnxFile(_copy(self.proto), dict(self.arrays))
+
+    def with_metadata(self, entries: dict[str, str]) -> "OnnxFile":
+        result = self.copy()
+        helper.set_model_props(result.proto, {**self.metadata, **entries})
+        return result
+
+    def to_proto(self) -> onnx.ModelProto:
+        proto = _copy(self.proto)
+        proto.graph.initializer.extend(numpy_helper.from_array(a, name) for name, a in self.arrays.items())
+        return proto
+
+    def with_references(self, location: str) -> onnx.ModelProto:
+        """The graph, with each array as a reference to its place in the file `location`."""
+        proto, offset = _copy(self.proto), 0
+        for name, array in self.arrays.items():
+            data_type = helper.np_dtype_to_tensor_dtype(array.dtype)
+            tensor = proto.graph.initializer.add(name=name, data_type=data_type, dims=array.shape)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            for key, value in (("location", location), ("offset", offset), ("length", array.nbytes)):
+                tensor.external_data.add(key=key, value=str(value))
+            offset += array.nbytes + -array.nbytes % _ALIGNMENT
+        return proto
+
+    def save(self, path: Path, staging: Staging) -> None:
+        """Writes one file, or beyond protobuf's limit a graph and `data_path(path)`."""
+        if self.nbytes <= MAX_INLINE_BYTES:
+            staging.write(path, self.to_proto().SerializeToString(deterministic=True))
+            return
+        with staging.open(data_path(path)) as stream:
+            for array in self.arrays.values():
+                stream.write(np.ascontiguousarray(array).data)
+                stream.write(bytes(-array.nbytes % _ALIGNMENT))
+        staging.write(path, self.with_references(data_path(path).name).SerializeToString(deterministic=True))
+
+
+def data_path(path: Path) -> Path:
+    return path.with_name(path.name + ".data")
+
+
+def _copy(proto: onnx.ModelProto) -> onnx.ModelProto:
+    result = onnx.ModelProto()
+    result.CopyFrom(proto)
+    return result

@@ -1,0 +1,109 @@
+"""onnxruntime sessions: on the provider that was asked for, without telemetry, with readable errors."""
+
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read when onnxruntime loads.
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnxruntime as ort
+from onnx import helper
+
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.network import Layer, Port
+from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.protos import make_model, make_node, to_tensor, to_value_info
+
+ort.disable_telemetry_events()
+
+
+class RunError(DuacError):
+    """onnxruntime could not load or run a model."""
+
+
+def provider_name(provider: str) -> str:
+    """onnxruntime's name for a provider such as `cpu` or `cuda`, which must be installed."""
+    known = {name.removesuffix("ExecutionProvider").lower(): name for name in ort.get_available_providers()}
+    known.pop("azure", None)  # It calls a remote service, and runs no graph.
+    if (name := known.get(provider.lower().removesuffix("executionprovider"))) is None:
+        remedy = "; for CUDA, replace onnxruntime by onnxruntime-gpu" if provider.lower() == "cuda" else ""
+        raise DuacError(f"the provider {provider!r} is absent. Installed: {', '.join(known)}{remedy}")
+    return str(name)
+
+
+class Session:
+    """A loaded model. `once` skips the set-up that only pays over many runs."""
+
+    def __init__(self, file: OnnxFile, provider: str = "cpu", *, once: bool = False) -> None:
+        name = provider_name(provider)
+        options = ort.SessionOptions()
+        options.log_severity_level = 4
+        # Sessions take turns with each other and with NumPy, so idle threads must not spin.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if once:
+            options.intra_op_num_threads = 1
+            options.enable_cpu_mem_arena = False
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        model: str | bytes = str(file.path)
+        if file.path is None:
+            model = file.with_references("memory").SerializeToString()
+            # onnxruntime borrows these, so they must live as long as the session.
+            self._arrays = [np.ascontiguousarray(array) for array in file.arrays.values()]
+            self._values = [ort.OrtValue.ortvalue_from_numpy(array) for array in self._arrays]
+            if self._values:
+                options.add_external_initializers(list(file.arrays), self._values)
+        # TF32 would round products to 10 bits, far more coarsely than the errors that a check measures.
+        settings = {"use_tf32": "0"} if name == "CUDAExecutionProvider" else {}
+        try:
+            self._session = ort.InferenceSession(model, options, [(name, settings)], enable_fallback=0)
+        except Exception as error:
+            raise RunError(f"onnxruntime cannot load {file.path or 'the model'}: {_brief(error)}") from error
+        if name not in self._session.get_providers():
+            raise RunError(f"onnxruntime could not start the provider {provider!r}; check its libraries")
+        self.outputs = [value.name for value in file.proto.graph.output]
+        self._quiet = ort.RunOptions()
+        self._quiet.log_severity_level = 4
+
+    def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            return dict(zip(self.outputs, self._session.run(self.outputs, feeds, self._quiet), strict=True))
+        except Exception as error:
+            raise RunError(f"onnxruntime cannot run the model on these inputs: {_brief(error)}") from error
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:600]
+
+
+def evaluate(
+    layer: Layer, operands: Sequence[Array | None], opsets: Mapping[str, int], provider: str = "cpu"
+) -> list[Array]:
+    """Computes one layer from the values of its operands."""
+    inputs = ["" if value is None else f"in{i}" for i, value in enumerate(operands)]
+    outputs = [f"out{i}" if name else "" for i, name in enumerate(layer.outputs)]
+    given = {name: np.asarray(value) for name, value in zip(inputs, operands, strict=True) if name}
+    # NumPy cannot hand onnxruntime strings or its narrow types, so those go in as initializers.
+    feeds = {name: value for name, value in given.items() if value.dtype.isbuiltin == 1}
+    graph = helper.make_graph(
+        [make_node(layer.op, inputs, outputs, layer.attributes, layer.domain)],
+        "layer",
+        [to_value_info(Port(name=name, dtype=v.dtype.name, shape=v.shape)) for name, v in feeds.items()],
+        [to_value_info(Port(name=name)) for name in outputs if name],
+        [to_tensor(value, name) for name, value in given.items() if name not in feeds],
+    )
+    return list(Session(OnnxFile(make_model(graph, opsets)), provider, once=True).run(feeds).values())
+
+
+@cache
+def require_wrapping(provider: str) -> None:
+    """The generator needs int32 arithmetic that wraps, which ONNX does not promise."""
+    a = np.array([0x7FFFFFF1, -0x6543210F, 0x12345678], np.int32)
+    b = np.array([0x735A2D97, -0x21F0AAAD, 0x7FFFFFFF], np.int32)
+    for op, expected in (("Add", a + b), ("Mul", a * b)):
+        layer = Layer(name=op, op=op, inputs=("a", "b"), outputs=("c",))
+        if not np.array_equal(evaluate(layer, [a, b], {"": 18}, provider)[0], expected):
+            raise RunError(f"int32 {op} does not wrap on {provider!r}, so filters would be wrong; use cpu")
