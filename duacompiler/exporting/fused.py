@@ -1,0 +1,114 @@
+"""Filters from the generator. The parallel copies of a block are drawn as one Binomial count."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from duacompiler.exporting.builder import Builder, Operand
+from duacompiler.exporting.generator import Generator
+from duacompiler.exporting.sampler import Sampler, classes, count_law
+from duacompiler.exporting.sources import Copy, Dtype, FilterSource
+from duacompiler.exporting.tables import Discrete, merged_law
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.filters import FilterBlocks, Joint, subset_bits
+from duacompiler.ir_schemas.network import Edge, Ensemble
+
+
+class FusedFilters(FilterSource):
+    """Inside an ensemble each instance is a row of one matrix of words: row `instance` of `instances`."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        generator: Generator,
+        sampler: Sampler,
+        copy: Copy | None = None,
+        instance: str | None = None,
+        instances: int = 1,
+    ) -> None:
+        super().__init__(builder, copy)
+        self.generator, self.sampler = generator, sampler
+        self._instance, self._instances = instance, instances
+        self._row: list[str] = []
+
+    def counts(self, ensemble: Ensemble) -> Array:
+        return ensemble.counts
+
+    def inside(self, body: Builder, copy: Copy) -> FilterSource:
+        index = copy.index
+        if self._instance is not None:
+            index = body("Add", body("Mul", self._instance, copy.total), index)
+        return FusedFilters(body, self.generator, self.sampler, copy, index, self._instances * copy.total)
+
+    def sample(
+        self, laws: Sequence[Discrete], which: Array | None, shape: tuple[int, ...], dtype: DTypeLike
+    ) -> str:
+        """Independent outcomes of `shape`, from the laws that `which`, broadcast to it, selects."""
+        b, size = self.builder, math.prod(shape)
+        if self._instance is None:
+            words = self.generator.words(b, size)
+        else:
+            pieces = (self.generator.piece(self._instances) for _ in range(2))
+            self._row = self._row or [b("Gather", piece, self._instance) for piece in pieces]
+            words = self.generator.outer(b, self._row, size)
+        chosen = which if which is None or which.size == size else b("Expand", which, shape)
+        return b.reshape(self.sampler.draw(b, words, laws, chosen, dtype, size), *shape)
+
+    def thin(self, trials: str, most: int, drop_rate: Array, shape: tuple[int, ...]) -> str:
+        """Binomial counts whose numbers of trials, at most `most`, are only known in the run.
+
+        Each binary digit of a number of trials switches on a Binomial count of that many trials.
+        """
+        b, digits = self.builder, 2 ** np.arange(most.bit_length(), dtype=np.int32)
+        rates, which = classes(np.asarray(drop_rate))
+        laws = [count_law(int(digit), float(rate)) for rate in rates for digit in digits]
+        first = np.zeros(1, np.int32) if which is None else which[..., None].astype(np.int32) * len(digits)
+        parts = self.sample(
+            laws, first + np.arange(len(digits), dtype=np.int32), (*shape, len(digits)), np.int32
+        )
+        on = b("Clip", b("BitwiseAnd", b("Unsqueeze", trials, [-1]), digits), np.int32(0), np.int32(1))
+        return b("ReduceSum", b("Mul", parts, on), [-1], keepdims=0)
+
+    def draw(self, edge: Edge, dtype: Dtype) -> Operand:
+        filters, b = edge.filters, self.builder
+        assert filters is not None
+        copies = filters.copies.ladder[0]
+        if isinstance(filters.law, Joint):
+            table = filters.law.table
+            states = self.sample([Discrete.of(np.arange(table.size), table)], None, (copies,), np.int32)
+            return b(
+                "ReduceMean", b("Gather", subset_bits(filters.blocks).astype(dtype), states), [0], keepdims=0
+            )
+        if filters.input_rate is None:
+            return self.sample(*_laws(filters), filters.shape, dtype)
+        arrived = self.sample(
+            [count_law(copies, filters.input_rate)], None, edge.input_filter_shape(), np.int32
+        )
+        passed = self.thin(arrived, copies, np.asarray(filters.law.drop_rate), filters.shape)
+        return b("Div", b.cast(passed, dtype), dtype(copies))
+
+    def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:
+        filters = edge.filters
+        assert filters is not None
+        if self.copy or filters.shape != edge.weight.shape or filters.input_rate is not None:
+            return None
+        rows, columns = filters.shape
+        row_words = [b("Gather", b.reshape(self.generator.piece(rows), -1, 1), ids) for _ in range(2)]
+        words = self.generator.outer(b, row_words, columns)
+        laws, which = _laws(filters)
+        chosen = None if which is None else b("Gather", np.broadcast_to(which, filters.shape), ids)
+        return b("Reshape", self.sampler.draw(b, words, laws, chosen, dtype, columns), b("Shape", words))
+
+
+def _laws(filters: FilterBlocks) -> tuple[list[Discrete], Array | None]:
+    """The distinct laws of the blocks' merged filters, and which one each block has."""
+    assert not isinstance(filters.law, Joint)
+    rates, which_rate = classes(np.asarray(filters.law.drop_rate))
+    ladder, rungs = filters.copies.ladder, filters.copies.rungs
+    if which_rate is None:
+        return [merged_law(count, float(rates[0]), filters.merge) for count in ladder], rungs
+    pairs, which = classes(which_rate.astype(np.int64) * len(ladder) + (0 if rungs is None else rungs))
+    laws = [merged_law(ladder[k % len(ladder)], float(rates[k // len(ladder)]), filters.merge) for k in pairs]
+    return laws, which

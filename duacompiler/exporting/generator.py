@@ -1,0 +1,91 @@
+"""A counter-based generator from int32 operators, which gives the same bits on every runtime.
+
+ONNX's own random operators correlate masks across nodes, so one of them supplies a seed at most.
+A seed is hashed into a small pool, and `word[i, j] = (a[i] + b[j]) · (c[i] + d[j])` stretches four
+disjoint pieces of the pool over a matrix in three passes. A word's top bits are its best.
+"""
+
+import math
+
+import numpy as np
+
+from duacompiler.exporting.builder import Builder
+from duacompiler.ir_schemas.network import Port
+
+_DIRECT = 256  # Up to this many words come straight from the pool.
+_SHORTEST_ROW = 64
+
+
+class Generator:
+    """Hands out pieces of the pool. `finish` puts the pool's nodes first in the graph."""
+
+    def __init__(self, root: Builder) -> None:
+        self._root = root
+        self._pieces: dict[str, int] = {}
+
+    @property
+    def used(self) -> bool:
+        return bool(self._pieces)
+
+    def piece(self, size: int) -> str:
+        name = self._root.names("duac_pool")
+        self._pieces[name] = size
+        return name
+
+    def words(self, b: Builder, size: int) -> str:
+        """`size` independent words, in any shape."""
+        if size <= _DIRECT:
+            return self.piece(size)
+        columns = _row_length(size)
+        rows = -(-size // columns)
+        words = self.outer(b, [b.reshape(self.piece(rows), -1, 1) for _ in range(2)], columns)
+        return words if rows * columns == size else b("Slice", b.reshape(words, -1), [0], [size])
+
+    def outer(self, b: Builder, row_words: list[str], columns: int) -> str:
+        """Words for `columns` new columns of the rows that two words of the pool identify."""
+        return b("Mul", *(b("Add", row, self.piece(columns)) for row in row_words))
+
+    def finish(self, b: Builder, seed: str) -> None:
+        salted = b("Add", seed, np.array([0x243F6A88, 0x13198A2E], np.int32))
+        key = _mix(b, b("BitwiseXor", _mix(b, salted), b("Gather", seed, [1, 0])))
+        counter = b("Range", *np.array([0, sum(self._pieces.values()), 1], np.int32))
+        first = _mix(b, b("Add", counter, b("Gather", key, [0])))
+        pool = _mix(b, b("BitwiseXor", first, b("Gather", key, [1])))
+        b.add("Split", [pool, list(self._pieces.values())], list(self._pieces), {})
+
+
+def _row_length(size: int) -> int:
+    """A row length that balances the pool's cost against the cost per row, and divides `size` if one does."""
+    ideal = max(_SHORTEST_ROW, 2 * math.isqrt(size))
+    divisors = [n for n in range(max(_SHORTEST_ROW, ideal // 4), 4 * ideal) if size % n == 0]
+    return min(divisors, key=lambda n: abs(math.log(n / ideal)), default=ideal)
+
+
+def _fold(b: Builder, x: str, bits: int) -> str:
+    # BitShift and inexact Div are wrong on some runtimes, so shift by an exact division.
+    shifted = b("Div", b("BitwiseAnd", x, np.int32(-(2**bits))), np.int32(2**bits))
+    return b("BitwiseXor", x, b("BitwiseAnd", shifted, np.int32(2 ** (32 - bits) - 1)))
+
+
+def _mix(b: Builder, x: str) -> str:
+    x = b("Mul", _fold(b, x, 16), np.int32(0x21F0AAAD))
+    return _fold(b, b("Mul", _fold(b, x, 15), np.int32(0x735A2D97)), 15)
+
+
+def random_seed(b: Builder, opset: int) -> tuple[str, str]:
+    """The output of the graph's one random node, and the int32[2] seed made from it."""
+    if opset < 22:
+        noise = b("RandomUniform", shape=[2, 2])
+        digits, weights = b("Mul", noise, np.float32(2**16)), np.array([1, 2**16], np.uint32)
+    else:
+        # onnxruntime has no RandomUniform from opset 22 on, but keeps a Dropout whose mask is read.
+        digits = noise = b.names("duac_noise")
+        operands = [np.ones((2, 32), np.float32), np.array(0.5, np.float32), np.array(True)]
+        b.add("Dropout", operands, [b.names("duac_unused"), noise], {})
+        weights = (2 ** np.arange(32)).astype(np.uint32)
+    terms = b("Mul", b.cast(digits, np.int32), weights.view(np.int32))
+    return noise, b("Gather", b("CumSum", terms, np.array(1)), -1, axis=1)
+
+
+def seed_port(name: str) -> Port:
+    return Port(name=name, dtype="int32", shape=(2,))

@@ -1,0 +1,65 @@
+"""Where an export's filters come from. Nothing else differs between the four kinds of export."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duacompiler.exporting.builder import Builder, Operand
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.network import Edge, Ensemble
+
+Dtype = type[np.float32] | type[np.float64]
+
+
+@dataclass(frozen=True)
+class Copy:
+    """The copy of an ensemble that a loop is at: its place among all `total`, and its term."""
+
+    ensemble: Ensemble
+    index: str
+    term: str
+    total: int
+
+
+class FilterSource:
+    """Supplies the filters of one instance of a network. This base gives every filter its mean.
+
+    Its nodes go to `builder`, outside any If or Loop of the source, so that a draw stays one network.
+    """
+
+    def __init__(self, builder: Builder, copy: Copy | None = None) -> None:
+        self.builder, self.copy = builder, copy
+        self._first: dict[str, tuple[Operand, Dtype]] = {}
+
+    def merged(self, edge: Edge, dtype: Dtype) -> Operand:
+        """Each block's merged filters: a value of the blocks' shape, or a constant that broadcasts to it."""
+        filters, b = edge.filters, self.builder
+        assert filters is not None
+        if filters.identity not in self._first:
+            value = FilterSource.draw(self, edge, dtype) if filters.reliable else self.draw(edge, dtype)
+            if self.copy and (mask := self.copy.ensemble.masks.get(filters.identity)) is not None:
+                kept = b.cast(b.reshape(b("Gather", mask, self.copy.term), *filters.shape), dtype)
+                value = b("Mul", kept, value if isinstance(value, str) else np.asarray(value, dtype))
+            self._first[filters.identity] = value, dtype
+        value, drawn_as = self._first[filters.identity]
+        return b.cast(value, dtype) if isinstance(value, str) and drawn_as != dtype else value
+
+    def draw(self, edge: Edge, dtype: Dtype) -> Operand:
+        filters = edge.filters
+        assert filters is not None
+        if filters.merge == "max":
+            raise DuacError("a network that merges by max has no mean mode; choose other --filters")
+        return np.asarray(filters.law.keep * (1 - (filters.input_rate or 0)))
+
+    def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:
+        """The merged filters of an embedding's rows `ids` alone, if they can be drawn without the rest."""
+        return None
+
+    def counts(self, ensemble: Ensemble) -> Array:
+        """How many copies of each term must run."""
+        return np.ones_like(ensemble.counts)
+
+    def inside(self, body: Builder, copy: Copy) -> "FilterSource":
+        """The source for one copy of an ensemble."""
+        return FilterSource(body, copy)
