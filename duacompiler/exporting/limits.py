@@ -90,7 +90,7 @@ def check_limits(model: Model, filters: FilterMode) -> Work:
     if work.bodies > MAX_BODY_RUNS:
         raise TooLargeError(
             f"{has}, in {amount(work.bodies)} copies that run one by one, past the limit of "
-            f"{MAX_BODY_RUNS:,}; use --method replicate, a lower --order, fewer --copies or a larger --epsilon"
+            f"{MAX_BODY_RUNS:,}; use --method replicate, or ask for fewer copies or a larger --epsilon"
         )
     if filters == "inputs" and size.filters > MAX_FILTER_INPUTS:
         raise TooLargeError(
