@@ -1,6 +1,6 @@
 """The errors that users see."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -19,3 +19,16 @@ def first_problem(error: "ValidationError") -> str:
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")
     return f"{'.'.join(map(str, problem['loc']))}: {message}" if problem["loc"] else message
+
+
+class ContractError(Exception):
+    """The contract was not met. `report` says what would pass."""
+
+    def __init__(self, summary: str, report: Any = None) -> None:
+        super().__init__(summary)
+        self.report = report
+
+
+def printable(text: str) -> str:
+    """Text from a user's file, with control characters escaped so that a terminal shows them."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

@@ -155,6 +155,11 @@ class FilterBlocks(Record):
         """Whether no block ever drops. Such blocks are only a partition for an ensemble's masks."""
         return isinstance(self.law, Independent) and not np.any(self.law.drop_rate)
 
+    def rescaled(self) -> Self:
+        """The filters with a scale of 1/q, so that each block keeps its weights on average."""
+        scale = 1 / self.law.keep
+        return self.replace(scale=scale if np.ndim(scale) else float(scale))
+
     def spread(self, per_block: Array) -> Array:
         """Values per block, rearranged to broadcast against the weight."""
         if self.index is None:

@@ -5,24 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.errors import printable
 from duacompiler.ir_schemas.filters import FilterBlocks, Joint
 from duacompiler.ir_schemas.network import AnyNode, Edge, Ensemble, Layer, Model, Network, Port
-from duacompiler.ir_schemas.sizes import size_of
+from duacompiler.ir_schemas.sizes import Size, size_of
 from duacompiler.ir_schemas.traversal import edges
 
 
-def to_text(model: Model) -> str:
-    size = size_of(model)
+def to_text(model: Model, size: Size | None = None) -> str:
+    size = size or size_of(model)
     all_edges = edges(model.network)
     weights = sum(edge.weight.size for edge in all_edges)
     totals = f"{len(all_edges)} weighted layers, {weights:,} weights, {size.edges:,} droppable edges"
     lines = [*_network("network", model.network), f"{totals}, {size.filters:,} filters"]
     return "\n".join(map(printable, lines))
-
-
-def printable(text: str) -> str:
-    """Text from a model, with control characters escaped so that a terminal shows them."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def _shape(shape: tuple[int | str | None, ...]) -> str:
@@ -35,7 +31,7 @@ def _port(port: Port) -> str:
 
 
 def _span(values: float | Array | tuple[int, ...]) -> str:
-    low, high = float(np.min(values)), float(np.max(values))
+    low, high = float(np.min(np.asarray(values))), float(np.max(np.asarray(values)))
     return f"{low:.6g}" if low == high else f"{low:.6g}..{high:.6g}"
 
 

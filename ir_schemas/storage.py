@@ -30,6 +30,18 @@ def json_schema() -> dict[str, Any]:
     return SavedModel.model_json_schema()
 
 
+def _add(archive: zipfile.ZipFile, member: str, array: Array) -> None:
+    with archive.open(zipfile.ZipInfo(member), "w", force_zip64=True) as stream:
+        np.lib.format.write_array(stream, array, allow_pickle=False)
+
+
+def write_arrays(arrays: dict[str, Array], stream: IO[bytes]) -> None:
+    """An .npz file. `numpy.savez` takes names as keywords, so it cannot store an output named "file"."""
+    with zipfile.ZipFile(stream, "w") as archive:
+        for name, array in arrays.items():
+            _add(archive, f"{name}.npy", array)
+
+
 class _Arrays:
     """Resolves the document's array references against the archive."""
 
@@ -42,8 +54,7 @@ class _Arrays:
             self.members[id(array)] = member = f"arrays/{len(self.members)}.npy"
             # The .npy format knows no narrow floats, so those go in as their bits.
             bits = array.view(f"u{array.itemsize}") if hasattr(ml_dtypes, array.dtype.name) else array
-            with self.archive.open(zipfile.ZipInfo(member), "w", force_zip64=True) as stream:
-                np.lib.format.write_array(stream, bits, allow_pickle=False)
+            _add(self.archive, member, bits)
         return {"array": self.members[id(array)], "dtype": array.dtype.name}
 
     def fetch(self, reference: dict[str, str]) -> Array:

@@ -31,6 +31,13 @@ def droppable_edges(model: Model) -> list[Edge]:
     return [edge for edge in edges(model.network) if edge.droppable]
 
 
+def holds_filters(node: AnyNode) -> bool:
+    """Whether the node is, or contains, an edge that can drop."""
+    if isinstance(node, Edge):
+        return node.droppable
+    return any(holds_filters(child) for inner in nested(node) for child in inner.nodes)
+
+
 def reads(node: AnyNode) -> list[str]:
     """The values that a node reads, also from inside its nested networks."""
     names = [name for name in node.inputs if name]

@@ -15,6 +15,7 @@ from duacompiler.exporting.outcomes import draw_coefficients, outcomes_of
 from duacompiler.exporting.sampler import Sampler
 from duacompiler.exporting.sources import Copy, FilterSource
 from duacompiler.ir_schemas.network import Edge, Ensemble, Layer, Model, Network, Port
+from duacompiler.ir_schemas.printer import to_text
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import Names, edges
 from duacompiler.runtime.manifest import MANIFEST_KEY, FilterMode, Manifest
@@ -49,7 +50,12 @@ def export_model(model: Model, filters: FilterMode = "random") -> OnnxFile:
 
     size = size_of(model)
     manifest = Manifest(
-        filters=filters, seed=seed, filter_inputs=tuple(fed), edges=size.edges, filter_count=size.filters
+        filters=filters,
+        seed=seed,
+        filter_inputs=tuple(fed),
+        edges=size.edges,
+        filter_count=size.filters,
+        listing=tuple(to_text(model, size).splitlines()),
     )
     file = _assemble(model, b, inputs)
     helper.set_model_props(file.proto, {**model.metadata, MANIFEST_KEY: manifest.model_dump_json()})

@@ -1,6 +1,7 @@
 """From an ONNX file to the IR."""
 
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ def open_source(model: Path | onnx.ModelProto) -> OnnxFile:
     training = [n for body in bodies for n in all_nodes(body) if n.op_type == "Dropout" and any(n.input[2:])]
     for node in training:
         del node.input[2:]
-    return OnnxFile(file.proto, file.arrays) if training else file
+    return replace(file, path=None) if training else file
 
 
 def import_model(file: OnnxFile) -> Model:

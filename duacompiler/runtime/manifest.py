@@ -23,7 +23,7 @@ class FilterInput(Record):
 
 
 class Manifest(Record):
-    """`seed` names the seed input, or the output of the one random node."""
+    """`seed` names the seed input, or the output of the one random node. `listing` is the printed IR."""
 
     version: Literal[1] = 1
     filters: FilterMode
@@ -31,6 +31,7 @@ class Manifest(Record):
     filter_inputs: tuple[FilterInput, ...] = ()
     edges: int
     filter_count: int
+    listing: tuple[str, ...] = ()
 
 
 def read_metadata(file: OnnxFile, key: str, schema: type[Stored]) -> Stored | None:

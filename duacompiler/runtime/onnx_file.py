@@ -37,11 +37,15 @@ def node_reads(node: onnx.NodeProto) -> set[str]:
 
 @dataclass(frozen=True)
 class OnnxFile:
-    """`arrays` are initializers that `proto` lacks. `path` names a file with exactly this content."""
+    """`arrays` are initializers that `proto` lacks. `path` names a file with exactly this content.
+
+    `parts` are the files that it was read from, external data included.
+    """
 
     proto: onnx.ModelProto
     arrays: dict[str, Array] = field(default_factory=dict)
     path: Path | None = None
+    parts: tuple[Path, ...] = ()
 
     @classmethod
     def load(cls, model: Path | onnx.ModelProto) -> "OnnxFile":
@@ -58,6 +62,8 @@ class OnnxFile:
                 f"{path or 'this'} is not an ONNX model, or is truncated: it has no graph or opset"
             )
         arrays: dict[str, Array] = {}
+        stored = (entry for tensor in proto.graph.initializer for entry in tensor.external_data)
+        external = sorted({Path(folder, str(entry.value)) for entry in stored if entry.key == "location"})
         try:
             tensors = proto.graph.initializer
             for position in reversed(range(len(tensors))):
@@ -74,7 +80,7 @@ class OnnxFile:
                 f"cannot read the weights of {path or 'the model'}; external data must be whole, and in "
                 f"the model's folder: {error}"
             ) from error
-        return cls(_copy(proto), arrays, path)
+        return cls(_copy(proto), arrays, path, (path, *external) if path else ())
 
     @property
     def metadata(self) -> dict[str, str]:
