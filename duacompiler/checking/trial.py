@@ -1,0 +1,112 @@
+"""Runs draws of a compiled file against the source, here or on an executor."""
+
+import secrets
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+from threading import local
+from typing import Any
+
+import numpy as np
+
+from duacompiler.checking.reference import Reference
+from duacompiler.ir_schemas.base import Array
+from duacompiler.runtime.draws import Steerable
+from duacompiler.runtime.runner import Batching, Runner
+from duacompiler.runtime.session import require_wrapping
+
+_IN_FLIGHT = 64
+_worker = local()
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A row per draw. `errors` is over its batch and `row_errors` on its first row, by float output.
+
+    `shares` holds the shares of the batch on which the top class is the source's, the class is the label,
+    and the source's class is the label; NaN where there is no such thing.
+    """
+
+    errors: Array
+    row_errors: Array
+    shares: Array
+
+    @classmethod
+    def joined(cls, parts: "list[Draws]") -> "Draws":
+        return cls(
+            *(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True))
+        )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Draw `i` depends on `stream` and `i` alone, so results do not depend on who runs it.
+
+    Its batch starts with row `i`, so that each row also gets a draw of its own.
+    """
+
+    network: Steerable
+    reference: Reference
+    batching: Batching | None
+    provider: str
+    batch: int
+    stream: int
+    key: str = field(default_factory=lambda: secrets.token_hex(16))
+
+    def runner(self) -> Runner:
+        require_wrapping(self.provider)
+        return Runner(self.network.file, self.batching, self.provider)
+
+    def run(self, draws: range, runner: Runner) -> Draws:
+        reference, size = self.reference, len(self.reference)
+        results = []
+        for index in draws:
+            rng = np.random.default_rng([self.stream, index])
+            others = rng.choice(size - 1, min(self.batch, size) - 1, replace=False)
+            rows = (index + np.concatenate([[0], 1 + others])) % size
+            examples = reference.examples[rows]
+            outputs = runner.run(examples, self.network.draw(rng))
+            errors, shares = reference.errors(outputs, rows), np.full(3, np.nan)
+            if reference.class_output:
+                classes, expected = reference.classes(outputs), reference.own_classes[rows]
+                sound = np.isfinite(errors).all()  # A draw with NaN or infinity agrees nowhere.
+                shares[0] = sound * np.count_nonzero(classes == expected) / len(rows)
+                if examples.labels is not None:
+                    shares[1:] = (
+                        np.mean((classes == examples.labels) & sound),
+                        np.mean(expected == examples.labels),
+                    )
+            results.append((errors.max(axis=0), errors[0], shares))
+        return Draws(*map(np.array, zip(*results, strict=True)))
+
+
+def _run_on_worker(trial: Trial, draws: range) -> Draws:
+    """Keeps the latest trial's session, so that a worker loads the model once."""
+    if getattr(_worker, "key", None) != trial.key:
+        _worker.runner, _worker.key = trial.runner(), trial.key
+    return trial.run(draws, _worker.runner)
+
+
+def run_draws(
+    trial: Trial, draws: int, step: int, executor: Executor | None = None
+) -> Generator[Draws, None, None]:
+    """The draws in order, `step` at a time. Closing the generator cancels what has not started."""
+    chunks = (range(start, min(start + step, draws)) for start in range(0, draws, step))
+    if executor is None:
+        runner = trial.runner()
+        yield from (trial.run(chunk, runner) for chunk in chunks)
+        return
+    # An executor that can hold data for many tasks, as ours for Dask can, gets the trial only once.
+    shared: Any = executor.share(trial) if hasattr(executor, "share") else trial
+    pending: deque[Future[Draws]] = deque()
+    try:
+        for chunk in chunks:
+            pending.append(executor.submit(_run_on_worker, shared, chunk))
+            if len(pending) >= _IN_FLIGHT:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

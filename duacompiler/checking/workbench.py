@@ -1,0 +1,71 @@
+"""A source model, set up to be compared with compiled ones."""
+
+import hashlib
+from concurrent.futures import Executor
+from contextlib import closing
+
+import numpy as np
+
+from duacompiler.checking.check import Check
+from duacompiler.checking.reference import Reference
+from duacompiler.checking.trial import Draws, Trial, run_draws
+from duacompiler.progress import progress
+from duacompiler.runtime.draws import Steerable
+from duacompiler.runtime.examples import Examples
+from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.runner import Outputs, Runner, find_batching
+from duacompiler.runtime.surgery import with_open_batch
+
+
+class Workbench:
+    """All randomness comes from `seed` and a label, so that no two purposes share a draw."""
+
+    def __init__(
+        self, source: OnnxFile, examples: Examples, provider: str, seed: int, executor: Executor | None = None
+    ) -> None:
+        self.provider, self.seed, self.executor = provider, seed, executor
+        self.batching = find_batching(source, examples, provider)
+        # The reference is the user's file as it stands, even where a compiled one runs in larger batches.
+        as_it_is = self.batching is not None and with_open_batch(source, self.batching.inputs) is source
+        self._source = Runner(source, self.batching if as_it_is else None, provider)
+
+    def reference(self, examples: Examples) -> Reference:
+        return Reference(examples, self._source.run(examples))
+
+    def _trial(self, file: OnnxFile, rows: Reference, batch: int, label: str) -> Trial:
+        return Trial(Steerable.of(file), rows, self.batching, self.provider, batch, stream(self.seed, label))
+
+    def draws(self, file: OnnxFile, rows: Reference, batch: int, count: int, label: str) -> Draws:
+        """Some draws, all kept. Sizing and reports use these."""
+        chunks = []
+        with progress(label.capitalize(), count) as advance:
+            for chunk in run_draws(self._trial(file, rows, batch, label), count, _step(count)):
+                chunks.append(chunk)
+                advance(len(chunk.errors))
+        return Draws.joined(chunks)
+
+    def check(self, file: OnnxFile, rows: Reference, batch: int, check: Check, label: str) -> Check:
+        count = check.batches.planned
+        chunks = run_draws(self._trial(file, rows, batch, label), count, _step(count), self.executor)
+        with closing(chunks), progress("Checking", count) as advance:
+            for chunk in chunks:
+                advance(len(chunk.errors))
+                if not check.add(chunk):
+                    break
+        return check
+
+    def outputs(self, file: OnnxFile, rows: Reference) -> Outputs:
+        """The outputs of a deterministic file."""
+        return Runner(file, self.batching, self.provider).run(rows.examples)
+
+
+def stream(seed: int, label: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed} {label}".encode()).digest()[:16])
+
+
+def generator(seed: int, label: str) -> np.random.Generator:
+    return np.random.default_rng(stream(seed, label))
+
+
+def _step(draws: int) -> int:
+    return min(max(draws // 64, 4), 4096)
