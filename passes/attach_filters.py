@@ -54,6 +54,7 @@ class AttachFilters(Pass):
     """
 
     name = "attach-filters"
+    needs_filters = False
 
     scheme: Scheme = "dropconnect"
     drop_rate: float = 0.5

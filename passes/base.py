@@ -14,6 +14,7 @@ class Pass(Record):
     """A rewrite of the IR whose fields are its options. Call it to run it and verify the result."""
 
     name: ClassVar[str]
+    needs_filters: ClassVar[bool] = True  # Whether `duac opt` must attach filters to a source first
 
     @abstractmethod
     def apply(self, model: Model) -> Model:

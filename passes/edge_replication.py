@@ -55,8 +55,7 @@ class EdgeReplication(Pass):
         if edge.filters is None:
             return edge
         if self.merge == "mean":
-            scale = 1 / edge.filters.law.keep
-            filters = edge.filters.replace(copies=copies, scale=scale if scale.ndim else float(scale))
+            filters = edge.filters.rescaled().replace(copies=copies)
         elif edge.filters.blocks == edge.units_in:
             filters = edge.filters.replace(copies=copies, merge="max")
         else:
