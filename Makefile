@@ -5,7 +5,8 @@ BIN := .venv/bin
 
 demo: .venv/.product
 	mkdir -p build
-	$(BIN)/duac compile examples/base.onnx --range 0 1 -o build/base.dropconnect.onnx
+	$(BIN)/duac compile examples/base.onnx --data examples/digits.npz --labels examples/labels.npy \
+		-o build/base.dropconnect.onnx
 
 test: .venv/.test
 	$(BIN)/pytest -q -n 2

@@ -1,1 +1,53 @@
-"""A compiler for networks whose connections fail at random."""
+"""A compiler for networks whose connections fail at random.
+
+Names load on first use, so that importing the IR does not import the runtimes.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from duacompiler.api.compiling import Compiled as Compiled
+    from duacompiler.api.compiling import compile as compile
+    from duacompiler.api.optimizing import export as export
+    from duacompiler.api.optimizing import inspect as inspect
+    from duacompiler.api.optimizing import load as load
+    from duacompiler.api.optimizing import opt as opt
+    from duacompiler.api.optimizing import save as save
+    from duacompiler.api.running import run as run
+    from duacompiler.api.verifying import verify as verify
+
+_MODULES = {
+    "api.compiling": "Compiled compile",
+    "api.optimizing": "export inspect load opt save",
+    "api.running": "run",
+    "api.verifying": "verify",
+    "ir_schemas.errors": "ContractError DuacError TooLargeError",
+    "ir_schemas.filters": "Copies FilterBlocks Independent Joint",
+    "ir_schemas.interpreter": "interpret",
+    "ir_schemas.network": "Edge Ensemble Layer Model Network Port",
+    "ir_schemas.sizes": "size_of",
+    "ir_schemas.traversal": "edges map_edges",
+    "passes.attach_filters": "AttachFilters CustomFilters",
+    "passes.base": "Pass",
+    "passes.centering": "Centering",
+    "passes.copy_averaging": "CopyAveraging",
+    "passes.edge_replication": "EdgeReplication",
+    "passes.first_layer_precomposition": "FirstLayerPrecomposition",
+    "passes.input_copy": "InputCopy",
+    "passes.keep_first_layer": "KeepFirstLayer",
+    "passes.subset_expansion": "SubsetExpansion",
+    "reports.report": "Report",
+}
+_HOME = {name: module for module, names in _MODULES.items() for name in names.split()}
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOME:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,6 @@
+"""`python -m duacompiler` is `duac`."""
+
+from duacompiler.cli.main import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,143 @@
+"""`duac compile`: import, size, export, check, and write."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from duacompiler.api.common import ModelSource, describe_inputs, executor_for, located, protect
+from duacompiler.api.job import Job
+from duacompiler.checking.contract import CONTRACT_KEY, Contract
+from duacompiler.checking.terms import batch_of, check_for
+from duacompiler.exporting.explicit import filter_inputs
+from duacompiler.exporting.exporter import export_model
+from duacompiler.exporting.limits import check_limits
+from duacompiler.files import staged
+from duacompiler.importing.importer import open_source
+from duacompiler.ir_schemas.errors import ContractError, DuacError
+from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.storage import write_ir
+from duacompiler.ir_schemas.traversal import Names
+from duacompiler.options import CompileOptions
+from duacompiler.reports.report import STORED_FIELDS, Report, check_fields, contract_fields, mean_fields
+from duacompiler.reports.sizes import assumed_reliable, size_fields, write_counts
+from duacompiler.reports.summary import summarize
+from duacompiler.reports.writing import write_reports
+from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.session import provider_name
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A compiled network. After a dry run it has no `file`."""
+
+    report: Report
+    ir: Model
+    file: OnnxFile | None
+
+    @property
+    def passed(self) -> bool | None:
+        return self.report.passed
+
+    def summary(self) -> str:
+        return summarize(self.report)
+
+    def _file(self) -> OnnxFile:
+        if self.file is None:
+            raise DuacError("a dry run builds no model; compile again without dry_run")
+        return self.file
+
+    @property
+    def model(self) -> onnx.ModelProto:
+        return self._file().to_proto()
+
+    def save(self, path: str | Path) -> None:
+        protect([Path(path)])
+        with staged() as staging:
+            self._file().save(Path(path), staging)
+
+
+def compile(model: ModelSource, **keywords: Any) -> Compiled:
+    """Compiles a trained model, given as a path or a ModelProto, with the options of `duac compile`.
+
+    Writes the model only if `output` is given. Raises `ContractError`, which holds the report, if the
+    contract is not met, and `DuacError` for bad usage or input.
+    """
+    options = CompileOptions(**keywords)
+    provider_name(options.provider)
+    targets = [options.output, *options.report, options.counts, options.save_ir]
+    source = open_source(located(model))
+    protect(targets, *source.parts, options.data, options.labels)
+    with executor_for(options) as executor:
+        job = Job(source, options, executor)
+        result = _dry_run(job) if options.dry_run else _checked(job)
+    written = result.file is not None and options.output is not None
+    result = replace(result, report=result.report.replace(output=str(options.output) if written else None))
+    with staged() as staging:
+        write_reports(result.report, options.report, staging)
+        if options.counts and result.passed is not False:
+            with staging.open(options.counts) as stream:
+                write_counts(result.ir, filter_inputs(result.ir, Names.of(result.ir)), stream)
+        if options.save_ir and result.passed is not False:
+            with staging.open(options.save_ir) as stream:
+                write_ir(result.ir, stream)
+        if result.file and options.output:
+            result.file.save(options.output, staging)
+    if result.passed is False:
+        raise ContractError(result.summary(), result.report)
+    return result
+
+
+def _report(job: Job, model: Model, contract: Contract, *more: dict[str, object]) -> Report:
+    options = job.options
+    fields: dict[str, object] = {
+        "inputs": describe_inputs(contract, len(job.held), options.data is not None),
+        "provider": options.provider,
+        "filter_mode": options.filters,
+        "construction": job.description,
+        "keeps_mean_mode": options.method == "replicate" and options.merge == "mean",
+        **contract_fields(contract),
+        **size_fields(job.plain, model, job.error_shares(model)),
+    }
+    for part in more:
+        fields |= part
+    return Report.model_validate(fields)
+
+
+def _dry_run(job: Job) -> Compiled:
+    model, contract = next(job.attempts())
+    check_limits(model, job.options.filters)
+    contract = contract.replace(assumed_reliable=assumed_reliable(job.plain, model))
+    cost = {
+        "file_bytes": export_model(model, "seeded").nbytes,
+        "estimated_check_seconds": job.check_seconds(model),
+    }
+    return Compiled(_report(job, model, contract, job.comparisons(model, contract), dict(cost)), model, None)
+
+
+def _checked(job: Job) -> Compiled:
+    options, held = job.options, job.held
+    for attempt, (risk, (model, contract)) in enumerate(zip(job.risks, job.attempts(), strict=False), 1):
+        contract = contract.replace(draws=job.draws(model))
+        file = export_model(model, options.filters)
+        # A mean export has no draws of its own, so its random twin stands in.
+        twin = export_model(model, "random") if options.filters == "mean" else file
+        check = check_for(contract, held, risk)
+        job.bench.check(twin, held, batch_of(contract, held), check, f"check {attempt}")
+        if check.passed or not contract.binding:
+            break
+    fields = check_fields(check, contract, held) | {"attempts": attempt}
+    if options.filters == "mean":
+        fields |= mean_fields(job.bench.outputs(file, held), held, check)
+    elif options.merge == "mean":
+        fields["mean_mode_error"] = job.explainer(contract).mean_mode_errors(model)
+    passed = fields["passed"] is not False
+    contract = contract.replace(
+        assumed_reliable=assumed_reliable(job.plain, model),
+        tolerated_drop_rates=job.tolerated_rates(model, contract, check) if passed else {},
+    )
+    report = _report(job, model, contract, fields, job.comparisons(model, contract))
+    contract = contract.replace(sizes=report.model_dump(include=STORED_FIELDS))
+    file = file.with_metadata({CONTRACT_KEY: contract.model_dump_json()})
+    return Compiled(report.replace(file_bytes=file.nbytes), model, file if passed else None)

@@ -1,0 +1,206 @@
+"""One compile: its source, rows and contract, and the networks to try for it."""
+
+import math
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import numpy as np
+
+from duacompiler.api.common import require_enough_draws
+from duacompiler.checking.bounds import attempt_risks, fewest_draws
+from duacompiler.checking.check import Check
+from duacompiler.checking.contract import Contract, row_marks
+from duacompiler.checking.pool import Pool
+from duacompiler.checking.reference import Reference
+from duacompiler.checking.terms import DEFAULT_EPSILON, absolute, batch_of, criterion_for, require_measurable
+from duacompiler.checking.workbench import Workbench, generator
+from duacompiler.exporting.limits import check_limits
+from duacompiler.importing.importer import import_model
+from duacompiler.ir_schemas.errors import DuacError, TooLargeError
+from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.sizes import size_of
+from duacompiler.options import CompileOptions
+from duacompiler.passes.first_layer_precomposition import tanh_alpha
+from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.sizing.activations import Activations, Cost, affordable, edge_outputs
+from duacompiler.sizing.constructions import Construction, filtered, max_merge_bound, max_merge_copies
+from duacompiler.sizing.explanation import Explainer, nominal_rates
+from duacompiler.sizing.proof import Proof
+from duacompiler.sizing.sizer import Sizer
+
+_CHECK_SECONDS = 3.0
+_MOST_BODY_RUNS = 2**26
+
+
+class Job:
+    def __init__(self, source: OnnxFile, options: CompileOptions, executor: Executor | None) -> None:
+        self.options, imported = options, import_model(source)
+        self.plain = filtered(imported, options)
+        self.construction = Construction(self.plain, options)
+        # Whatever is too large or cannot be built is refused here, before any data are read.
+        check_limits(self._given(), options.filters)
+        contract = Contract(
+            agreement=options.agreement,
+            delta=options.delta,
+            confidence=options.confidence,
+            batch=options.batch,
+            box=options.range if options.data is None or options.prove else None,
+            shapes=options.shape,
+        )
+        if options.draws:
+            require_enough_draws(options.draws, contract)
+        self.pool = Pool(
+            imported.network.inputs, contract, options.data, options.labels, generator(options.seed, "rows")
+        )
+        self.bench = Workbench(source, self.pool.probe, options.provider, options.seed, executor)
+        probe = self.bench.reference(self.pool.probe)
+        require_measurable(contract, probe)
+        self.cost = self._same_as_source(imported, probe)
+        self.proof = (
+            Proof(self.plain, self.pool.domain, options.provider)
+            if options.prove and self.pool.domain
+            else None
+        )
+
+        sized = options.copies is None and options.merge == "mean"
+        split = self.pool.split(
+            affordable(0.3, self.cost.row, 128, 1500), sized or self.construction.needs_alpha
+        )
+        self.held = self.bench.reference(split.held)
+        self.sizing = self.bench.reference(split.sizing) if split.sizing else self.held
+        require_measurable(contract, self.held)
+        if self.proof and not all(
+            self.proof.domain.contains(rows.examples) for rows in (self.held, self.sizing)
+        ):
+            raise DuacError("some of the data lie outside --range, which the proof covers; widen the range")
+        if options.agreement is None and (options.epsilon or options.copies is None):
+            contract = contract.replace(epsilon=absolute(options.epsilon or DEFAULT_EPSILON, self.sizing))
+        if split.sizing and self.pool.has_data:
+            contract = contract.replace(sizing_rows=row_marks(split.sizing.fingerprints()))
+        self.contract = contract
+        if self.construction.needs_alpha:
+            self.construction = replace(self.construction, alpha=self._alpha())
+
+        rows = min(len(self.held), options.draws or len(self.held))
+        self.risks = attempt_risks(
+            rows, options.delta, 1 - options.confidence, 4 if sized and not self.proof else 1
+        )
+        self.sizer = Sizer(self.construction, contract, self.bench, self.sizing, self.cost) if sized else None
+        if self.sizer:
+            self.sizer.aim(self.draws, len(self.held), self.risks[0])
+
+    @property
+    def description(self) -> str:
+        options = self.options
+        how = "subset expansion" if options.method == "subsets" else f"{options.topology} replication"
+        parts = [options.scheme, how + (f" of order {options.order}" if options.order is not None else "")]
+        parts += ["max merge"] * (options.merge == "max") + ["first layer kept"] * (
+            options.first_layer == "keep"
+        )
+        return ", ".join(parts + ["first layer precomposed"] * (options.first_layer == "precompose"))
+
+    def _given(self) -> Model:
+        """The network with the counts that need no sizing; one copy of everything if there are none."""
+        copies = self.options.copies
+        if copies is None and self.options.merge == "max":
+            copies = max_merge_copies(self.plain, self.options.delta)
+        return self.construction.build(copies[0] if copies and len(copies) == 1 else copies or 1)
+
+    def _same_as_source(self, imported: Model, probe: Reference) -> Cost:
+        """Makes sure that import changed nothing, and notes the cost of a run on the way."""
+        names = list(dict.fromkeys([*probe.outputs, *edge_outputs(imported)]))
+        values = Activations(imported, names, self.options.provider)(probe.examples)
+        errors, sizes = probe.errors(values, slice(None)).max(axis=0), probe.magnitudes()
+        for (name, size), error in zip(sizes.items(), errors, strict=True):
+            if error > 0.05 * size + 1e-5:
+                raise DuacError(
+                    f"the output {name!r} changes by {error:.3g} when the model is brought to opset "
+                    f"{imported.opsets['']}; export it again at that opset"
+                )
+        return Cost.of(
+            imported, {name: value[0] for name, value in values.items()}, self.bench.batching is not None
+        )
+
+    def _alpha(self) -> float:
+        """An α at which the curvature of the zeroth activation takes a twentieth of ε."""
+        inputs = [x for x in self.sizing.examples.arrays.values() if x.dtype.kind in "fiu"]
+        alpha = tanh_alpha(1e-3, max(float(np.abs(x).max()) for x in inputs) or 1.0)
+        explainer = replace(self.explainer(self.contract), rows=self.sizing)
+        for _ in range(3):
+            errors = explainer.mean_mode_errors(replace(self.construction, alpha=alpha).build())
+            level = float(explainer.criterion.scores(np.array([list(errors.values())]))[0])
+            if level <= 0.05:
+                break
+            alpha *= math.sqrt(0.025 / min(level, 1e6))
+        return alpha
+
+    def attempts(self) -> Iterator[tuple[Model, Contract]]:
+        """The networks to check in turn, each with the contract that it should meet."""
+        contract = self.contract
+        if self.proof:
+            model = self.proof.smallest(contract.epsilon or {}, contract.delta, not self.options.no_center)
+            yield model, contract.replace(proved_bound=contract.delta)
+        elif self.sizer:
+            yield from self.sizer.attempts(len(self.risks))
+        else:
+            model = self._given()
+            bound = max_merge_bound(model) if self.options.merge == "max" and contract.binding else 1.0
+            yield (
+                model,
+                contract.replace(proved_bound=bound, exact=True) if bound <= contract.delta else contract,
+            )
+
+    def _draw_seconds(self, model: Model) -> float:
+        filters = "random" if self.options.filters == "mean" else self.options.filters
+        return self.cost.draw(model, filters, batch_of(self.contract, self.held))
+
+    def draws(self, model: Model) -> int:
+        """More draws buy a smaller network, so a check takes as many as a few seconds allow."""
+        least = fewest_draws(self.contract.delta, min(self.risks))
+        count = self.options.draws or affordable(
+            _CHECK_SECONDS, self._draw_seconds(model), round(1.5 * least), 2500
+        )
+        if (bodies := check_limits(model, "seeded").bodies) * count > _MOST_BODY_RUNS and bodies > 2**10:
+            raise TooLargeError(
+                f"checking {count:,} draws of {bodies:,} copies, which run one by one, is past the limit of "
+                f"{_MOST_BODY_RUNS:,} in all; use --method replicate, or a larger --epsilon"
+            )
+        return count
+
+    def check_seconds(self, model: Model) -> float:
+        return self.draws(model) * self._draw_seconds(model)
+
+    def explainer(self, contract: Contract) -> Explainer:
+        return Explainer(self.bench, self.held, contract, criterion_for(contract, self.held), self.cost)
+
+    def error_shares(self, model: Model) -> dict[str, float]:
+        return self.sizer.error_shares(model) if self.sizer and not self.proof else {}
+
+    def comparisons(self, model: Model, contract: Contract) -> dict[str, object]:
+        """What simpler choices would give."""
+        explainer = self.explainer(contract)
+        unprotected = explainer.unprotected(self.plain)
+        fields: dict[str, object] = {
+            "unprotected_error": explainer.typical_errors(unprotected),
+            "unprotected_agreement": float(unprotected.shares[:, 0].mean())
+            if self.held.class_output
+            else None,
+        }
+        if self.proof and self.sizer:
+            return fields | {"measured_edges": size_of(next(self.sizer.attempts(1))[0]).edges}
+        return fields | (self.sizer.rivals(model, contract) if self.sizer else {})
+
+    def tolerated_rates(
+        self, model: Model, contract: Contract, check: Check
+    ) -> dict[str, tuple[float, float]]:
+        explainer, level = self.explainer(contract), check.passing_level()
+        if not contract.binding:  # The ε reached leaves no margin, so this is for one a tenth larger.
+            criterion = replace(check.criterion, epsilon=check.criterion.epsilon * 1.1 * level)
+            explainer, level = replace(explainer, criterion=criterion), 1 / 1.1
+        if self.options.merge == "max" and not contract.exact:
+            return {}
+        low, high = explainer.tolerated_shift(
+            model, level, check.verdict(check.batches)[1] if contract.binding else contract.delta / 2
+        )
+        return {f"{rate:g}": (max(0.0, rate + low), rate + high) for rate in nominal_rates(model)}

@@ -1,0 +1,97 @@
+"""`duac opt` and `duac inspect`: the IR in the open."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from duacompiler.api.common import ModelSource, located, protect
+from duacompiler.exporting.exporter import export_model
+from duacompiler.files import staged
+from duacompiler.importing.importer import import_model, open_source
+from duacompiler.ir_schemas.errors import DuacError, printable
+from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.printer import to_text
+from duacompiler.ir_schemas.storage import is_saved_ir, read_ir, write_ir
+from duacompiler.ir_schemas.traversal import edges
+from duacompiler.option_types import flag
+from duacompiler.options import FilterOptions, OptOptions
+from duacompiler.passes.attach_filters import AttachFilters
+from duacompiler.passes.base import Pass
+from duacompiler.passes.registry import parse_pass
+from duacompiler.runtime.manifest import MANIFEST_KEY, FilterMode, Manifest, read_metadata
+from duacompiler.runtime.onnx_file import OnnxFile
+
+
+def load(model: ModelSource | Model) -> Model:
+    """The IR of an ONNX model, or of a saved IR file."""
+    if isinstance(model, Model):
+        return model
+    source = located(model)
+    return (
+        read_ir(source)
+        if isinstance(source, Path) and is_saved_ir(source)
+        else import_model(open_source(source))
+    )
+
+
+def export(model: Model, filters: FilterMode = "random") -> onnx.ModelProto:
+    """The IR as an ONNX model. It has no contract, since nothing has checked it."""
+    return export_model(model, FilterOptions(filters=filters).filters).to_proto()
+
+
+def save(model: Model, path: str | os.PathLike[str], filters: FilterMode = "random") -> None:
+    """Writes ONNX if the name ends in .onnx, and a saved IR file if not."""
+    target = Path(path)
+    protect([target])
+    with staged() as staging:
+        if _is_onnx(target):
+            export_model(model, FilterOptions(filters=filters).filters).save(target, staging)
+        else:
+            with staging.open(target) as stream:
+                write_ir(model, stream)
+
+
+def _is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def opt(source: ModelSource | Model, **keywords: Any) -> Model:
+    """Runs `passes`, each a `Pass` or its spelling, and writes the result if `output` is given.
+
+    A model without filters gets them, by `scheme` and `drop_rate`, before the first pass that needs some.
+    """
+    options = OptOptions(**keywords)
+    passes = [step if isinstance(step, Pass) else parse_pass(str(step)) for step in options.passes]
+    if "filters" in options.given and not (options.output and _is_onnx(options.output)):
+        raise DuacError("--filters takes effect only with an output whose name ends in .onnx")
+    if not isinstance(source, Model) and isinstance(path := located(source), Path):
+        protect([options.output], *([path] if is_saved_ir(path) else OnnxFile.load(path).parts))
+    model, rates = load(source), options.drop_rate
+    unused = [name for name in ("scheme", "drop_rate") if name in options.given]
+    for step in passes:
+        if step.needs_filters and not any(edge.filters for edge in edges(model.network)):
+            model = AttachFilters(scheme=options.scheme, drop_rate=rates.default, rates=rates.by_layer)(model)
+            unused = []
+        model = step(model)
+    if unused:
+        raise DuacError(
+            f"{flag(unused[0])} takes effect only where a pass needs filters that the model lacks; "
+            "attach-filters and input-copy take scheme= and drop_rate= themselves"
+        )
+    if options.output:
+        save(model, options.output, options.filters)
+    return model
+
+
+def inspect(source: ModelSource | Model) -> str:
+    """The IR as text. A compiled file shows the layers that it was compiled to."""
+    if not isinstance(source, Model):
+        path = located(source)
+        if not (isinstance(path, Path) and is_saved_ir(path)):
+            file = OnnxFile.load(path)
+            manifest = read_metadata(file, MANIFEST_KEY, Manifest)
+            if manifest and manifest.edges:
+                return "\n".join(map(printable, manifest.listing))
+    return to_text(load(source))

@@ -1,0 +1,64 @@
+"""Parses the command line, and turns errors into short messages and exit codes."""
+
+import argparse
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from duacompiler import progress
+from duacompiler.cli.commands import COMMANDS
+from duacompiler.ir_schemas.errors import DuacError, printable
+from duacompiler.option_types import flag
+
+_SPELLINGS = {"output": ("-o", "--output"), "passes": ("--pass",)}
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="duac",
+        description="A compiler for networks whose connections fail at random.",
+        epilog="Exit codes: 0 done, 1 the contract was not met, 2 bad usage or input.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        sub = commands.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        # argparse would take -1e-3 and -1,-2 for options.
+        sub._negative_number_matcher = re.compile(r"^-\.?\d")
+        for position, file in enumerate(command.files):
+            sub.add_argument(
+                f"file{position}", metavar=file.strip("[]"), nargs="?" if file[0] == "[" else None
+            )
+        for key, option in command.options.declared().items():
+            if option.cli is not None:
+                extra: dict[str, Any] = dict(option.cli) | (
+                    {"metavar": option.metavar} if option.metavar else {}
+                )
+                spellings = _SPELLINGS.get(key, (flag(key),))
+                sub.add_argument(*spellings, dest=key, help=option.help.replace("%", "%%"), **extra)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    command = COMMANDS[options.pop("command")]
+    files = [options.pop(f"file{position}") for position in range(len(command.files))]
+    progress.visible.set(sys.stderr.isatty())
+    try:
+        return command.run(*files, **options)
+    except KeyboardInterrupt:
+        return _fail("interrupted; nothing was written", 128 + signal.SIGINT)
+    except BrokenPipeError:
+        return 128 + 13
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        return _fail("out of memory; use a smaller --batch, fewer copies, or a larger machine")
+    except DuacError as error:
+        return _fail(str(error))
+
+
+def _fail(message: str, code: int = 2) -> int:
+    print(f"duac: {printable(message)}", file=sys.stderr)
+    return code

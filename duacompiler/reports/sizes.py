@@ -1,0 +1,92 @@
+"""A compiled network's size, layer by layer, and the file of its counts."""
+
+from typing import IO
+
+import numpy as np
+
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.network import Ensemble, Layer, Model
+from duacompiler.ir_schemas.sizes import size_of
+from duacompiler.ir_schemas.storage import write_arrays
+from duacompiler.ir_schemas.traversal import droppable_edges, edges, walk
+from duacompiler.passes.copy_averaging import random_ensembles
+from duacompiler.reports.report import LayerReport
+from duacompiler.runtime.manifest import FilterInput
+
+
+def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> dict[str, object]:
+    """`plain` is the source with its filters, and `shares` each layer's share of the variance, if known."""
+    size, source_edges = size_of(model), sum(edge.weight.size for edge in droppable_edges(plain))
+    layers = [
+        LayerReport(
+            name=layer.edge.name,
+            operator=layer.edge.op,
+            drop_rate=float(np.max(getattr(layer.edge.filters.law, "drop_rate", np.nan))),
+            weights=layer.edge.weight.size,
+            edges=layer.edges,
+            min_copies=layer.least,
+            mean_copies=layer.mean,
+            max_copies=layer.most,
+            centered=layer.edge.center is not None,
+            error_share=shares.get(layer.edge.name),
+        )
+        for layer in size.layers
+        if layer.edge.filters
+    ]
+    return {
+        "source_edges": source_edges,
+        "edges": size.edges,
+        "filters": size.filters,
+        "growth": size.edges / source_edges,
+        "terms": sum(len(ensemble.counts) for ensemble in random_ensembles(model)) or None,
+        "layers": tuple(layers),
+    }
+
+
+def assumed_reliable(plain: Model, model: Model) -> tuple[str, ...]:
+    """What must not fail for the contract to hold."""
+    nodes, found = list(walk(model.network)), droppable_edges(model)
+    parts = ["biases", "activations", "normalization", "other operators without weights"]
+    parts += ["centering offsets"] * any(edge.center is not None for edge in found)
+    parts += ["the max units"] * any(
+        edge.filters is not None and edge.filters.merge == "max" for edge in found
+    )
+    parts += ["the weighted sum of the copies"] * any(isinstance(node, Ensemble) for node in nodes)
+    kept = [edge.name for edge in edges(plain.network) if not edge.droppable]
+    kept += [node.name for node in nodes if isinstance(node, Layer) and node.holds_weights]
+    return (*parts, *(f"the layer {name!r}" for name in kept))
+
+
+def write_counts(model: Model, inputs: list[FilterInput], stream: IO[bytes]) -> None:
+    """See docs/reports.md for the arrays."""
+    arrays: dict[str, Array] = {}
+    input_of = {entry.identity: entry.name for entry in inputs}
+    ensemble = next(iter(random_ensembles(model)), None)
+    if ensemble:
+        arrays |= {"terms.coefficients": ensemble.coefficients, "terms.counts": ensemble.counts}
+    for edge in droppable_edges(model):
+        filters, key = edge.filters, f"{edge.name}."
+        assert filters is not None
+        blocks, value = filters.copies.dense(filters.shape), edge.weight.astype(np.float64) * filters.scale
+        if ensemble:
+            arrays[key + "masks"] = ensemble.masks[filters.identity].reshape(-1, *filters.shape)
+            copies = np.broadcast_to(
+                filters.spread(np.tensordot(ensemble.counts, arrays[key + "masks"], 1)), edge.grid
+            )
+        else:
+            copies = np.broadcast_to(filters.spread(blocks), edge.grid)
+            first = (np.cumsum(blocks).reshape(filters.shape) - blocks).astype(blocks.dtype)
+            arrays[key + "first_filter"] = np.broadcast_to(
+                filters.spread(first), edge.grid if not edge.wiring else first.shape
+            )
+            if edge.wiring:
+                value = value / (edge.wiring.sources * filters.copies.ladder[0])
+                copies = copies[0, 0] * (edge.wiring.vertices * edge.wiring.sources)
+            elif filters.merge == "mean":
+                value = value / np.maximum(copies, 1)
+        arrays |= {key + "copies": copies, key + "value": value}
+        if filters.identity in input_of:
+            arrays[key + "filter_input"] = np.array(input_of[filters.identity])
+        if edge.center is not None:
+            arrays[key + "center"] = edge.center
+    write_arrays(arrays, stream)

@@ -1,0 +1,107 @@
+"""The gradient by each filter block of an edge: `A − μ·S` for a centering offset μ of its input unit."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.network import Edge
+from duacompiler.sizing.backward import EdgeGradient
+
+
+class BlockGradients(Protocol):
+    """Gradients for some probes and examples. Under dropconnect they still lack the factor `w`."""
+
+    def moments(self, weights: Array) -> list[Array]:
+        """Σ A², and for an edge that can be centered Σ A·S and Σ S², weighted by probe and example."""
+
+    def variances(self, center: Array | None, factors: Array) -> Array:
+        """`Σ_blocks factors · (A − μ·S)²`, by probe and example."""
+
+
+@dataclass(frozen=True)
+class _Factored:
+    """A matrix that meets each example once: A is the outer product of `x` and `g`, and is never formed."""
+
+    x: Array
+    g: Array
+    transposed: bool
+
+    def moments(self, weights: Array) -> list[Array]:
+        squares = np.einsum("kn,kno,kno->no", weights, self.g, self.g)
+        sums = [(self.x**2).T @ squares, self.x.T @ squares, squares.sum(axis=0, keepdims=True)]
+        return [total.T for total in sums] if self.transposed else sums
+
+    def variances(self, center: Array | None, factors: Array) -> Array:
+        x = self.x if center is None else self.x - center
+        by_output = x**2 @ (factors.T if self.transposed else factors)
+        return np.asarray(np.einsum("no,kno,kno->kn", by_output, self.g, self.g))
+
+
+@dataclass(frozen=True)
+class _Stored:
+    a: Array
+    s: Array | None
+    units: Array
+
+    def moments(self, weights: Array) -> list[Array]:
+        pairs = [(self.a, self.a)] + ([] if self.s is None else [(self.a, self.s), (self.s, self.s)])
+        if np.all(weights == 1):
+            return [np.einsum("kn...,kn...->...", *pair) for pair in pairs]
+        return [np.einsum("kn,kn...,kn...->...", weights, *pair) for pair in pairs]
+
+    def variances(self, center: Array | None, factors: Array) -> Array:
+        gradient = self.a if center is None or self.s is None else self.a - center[self.units] * self.s
+        return np.asarray(np.square(gradient).reshape(*self.a.shape[:2], -1) @ factors.ravel())
+
+
+def per_weight(edge: Edge) -> bool:
+    assert edge.filters is not None
+    return edge.filters.index is None and edge.filters.shape == edge.weight.shape
+
+
+def block_units(edge: Edge) -> Array:
+    """The input unit of each block, shaped to broadcast against the blocks."""
+    assert edge.filters is not None
+    return edge.input_units() if edge.filters.index is None else np.arange(edge.units_in)
+
+
+def block_sums(edge: Edge, values: Array) -> Array:
+    """Sums of values [..., *weight] over each block."""
+    assert edge.filters is not None
+    if per_weight(edge):
+        return values
+    lead = values.shape[: values.ndim - edge.weight.ndim]
+    if edge.filters.index is not None:  # The channels of a grouped convolution
+        grouped = values.reshape(*lead, edge.groups, -1, edge.weight.shape[1], edge.weight[0, 0].size)
+        return np.asarray(grouped.sum(axis=(-3, -1)).reshape(*lead, -1))
+    axes = tuple(len(lead) + axis for axis in range(edge.weight.ndim) if axis not in edge.unit_axes)
+    return np.asarray(values.sum(axis=axes, keepdims=True))
+
+
+def is_factored(edge: Edge, x_size: int) -> bool:
+    return edge.is_matrix and per_weight(edge) and x_size == edge.units_in
+
+
+def block_gradients(found: EdgeGradient) -> BlockGradients:
+    edge, x, g = found.edge, found.x, found.g
+    assert edge.filters is not None
+    units, lead = block_units(edge), g.shape[:2]
+    if is_factored(edge, x[0].size):
+        return _Factored(x.reshape(len(x), -1), g.reshape(*lead, -1), edge.transposed)
+    if not (edge.is_matrix or edge.is_conv):
+        a = found.at_weight(x)
+        return _Stored(a if per_weight(edge) else block_sums(edge, a * edge.weight), None, units)
+    unit_axis = x.ndim - 1 if edge.is_matrix else 2
+    if per_weight(edge):
+        ones = [edge.groups if axis == unit_axis else size for axis, size in enumerate(x.shape)]
+        one_map = edge.map != "conv-transpose"  # Then all channels of a group have the same S.
+        return _Stored(
+            found.at_weight(x), found.at_weight(np.ones(ones if one_map else x.shape, np.float32)), units
+        )
+    # A unit's filter multiplies its input, so its gradient is that of the input, times the input.
+    at_input = found.at_input
+    others = tuple(axis + 1 for axis in range(1, x.ndim) if axis != unit_axis)
+    a, s = (terms.sum(axis=others).reshape(*lead, *edge.filters.shape) for terms in (at_input * x, at_input))
+    return _Stored(a, s, units)

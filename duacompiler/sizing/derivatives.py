@@ -1,0 +1,208 @@
+"""How a gradient passes backward through one layer.
+
+Values have a leading axis of examples, of size 1 for constants. Gradients have two: probes, and examples.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.network import Layer
+from duacompiler.ir_schemas.operators import data_inputs, operator_of
+from duacompiler.runtime.session import evaluate
+from duacompiler.sizing.windows import pool_windows
+
+
+@dataclass(frozen=True)
+class Step:
+    """A layer with its operands, and one of its outputs with the gradient there."""
+
+    layer: Layer
+    operands: Sequence[Array | None]
+    position: int
+    y: Array
+    g: Array
+    opsets: Mapping[str, int]
+
+    def operand(self, slot: int) -> Array:
+        value = self.operands[slot]
+        assert value is not None
+        return value
+
+    def aligned(self, slot: int) -> Array:
+        return align(self.operand(slot), self.y.ndim)
+
+    def setting(self, name: str, default: Any) -> Any:
+        return self.layer.attributes.get(name, default)
+
+    def axis(self, default: int) -> int:
+        """The layer's axis, counted from the end, where leading axes do not move it."""
+        rank = self.operand(0).ndim - 1
+        return int(self.setting("axis", default)) % rank - rank
+
+
+def align(value: Array, rank: int) -> Array:
+    """The value with axes of size 1 after its first, up to `rank`, as broadcasting would put them."""
+    return value.reshape(len(value), *[1] * (rank - value.ndim), *value.shape[1:])
+
+
+def unbroadcast(gradient: Array, shape: tuple[int, ...]) -> Array:
+    """Sums a gradient over the axes along which a value of `shape`, for one example, was stretched."""
+    padded = (1,) * (gradient.ndim - 2 - len(shape)) + shape
+    axes = tuple(axis + 2 for axis, size in enumerate(padded) if size != gradient.shape[axis + 2])
+    return (gradient.sum(axis=axes) if axes else gradient).reshape(*gradient.shape[:2], *shape)
+
+
+def product_gradient(g: Array, left: Array, right: Array, slot: int) -> Array:
+    """The gradient of `left @ right` by one operand, for each example."""
+    shape = (left, right)[slot].shape[1:]
+    if right.ndim == 2:
+        right, g = right[..., None], g[..., None]
+    if left.ndim == 2:
+        left, g = left[:, None], g[..., None, :]
+    if slot == 0 and right.shape[0] == 1 and right.ndim == 3:
+        gradient = (g.reshape(-1, g.shape[-1]) @ right[0].T).reshape(*g.shape[:-1], -1)
+    elif slot == 0:
+        gradient = g @ align(right, g.ndim - 1).swapaxes(-1, -2)
+    elif right.ndim == 3:  # One matrix serves all leading axes, so they are all summed by one product.
+        rows = left.reshape(len(left), -1, left.shape[-1])
+        gradient = rows.swapaxes(-1, -2) @ g.reshape(*g.shape[:2], -1, g.shape[-1])
+    else:
+        gradient = align(left, g.ndim - 1).swapaxes(-1, -2) @ g
+    return unbroadcast(gradient, (left, right)[slot].shape[1:]).reshape(*g.shape[:2], *shape)
+
+
+_SLOPES: dict[str, Callable[[Step, int], Any]] = {
+    "Add": lambda step, slot: None,
+    "Sum": lambda step, slot: None,
+    "Sub": lambda step, slot: np.float32(-1) if slot else None,
+    "Mul": lambda step, slot: step.aligned(1 - slot),
+    "Div": lambda step, slot: (-step.y if slot else 1) / step.aligned(1),
+    "Relu": lambda step, slot: step.y > 0,
+}
+
+
+def _difference_quotient(step: Step, slot: int) -> Array:
+    """The slope of any elementwise operator, from two more evaluations."""
+    x = np.broadcast_to(step.aligned(slot), step.y.shape)
+    width = 1e-2 * np.abs(x) + 1e-4 * np.abs(x).mean() + np.float32(1e-30)
+    operands = [v if v is None else v[0] if len(v) == 1 else align(v, x.ndim) for v in step.operands]
+    ends = []
+    for moved in (x + width, x - width):
+        operands[slot] = moved
+        ends.append(evaluate(step.layer, operands, step.opsets)[0])
+    return np.asarray(np.nan_to_num((ends[0] - ends[1]) / (2 * width), nan=0, posinf=0, neginf=0))
+
+
+def _elementwise(step: Step, slot: int) -> Array | None:
+    if slot and operator_of(step.layer).role == "activation":
+        return None
+    slope = _SLOPES.get(step.layer.op, _difference_quotient)(step, slot)
+    return unbroadcast(step.g if slope is None else step.g * slope, step.operand(slot).shape[1:])
+
+
+def _reshape(step: Step, slot: int) -> Array:
+    return step.g.reshape(*step.g.shape[:2], *step.operand(0).shape[1:])
+
+
+def _move(step: Step, slot: int) -> Array | None:
+    """Runs the operator on the numbers of the elements, to learn where each one goes."""
+    data, shape = data_inputs(step.layer), step.operand(slot).shape[1:]
+    operands: list[Array | None] = []
+    for position, (name, value) in enumerate(zip(step.layer.inputs, step.operands, strict=True)):
+        if position == slot:
+            operands.append(np.arange(1.0, math.prod(shape) + 1).reshape(shape))
+        elif value is not None and name not in data and np.any(value != value[:1]):
+            return None
+        else:
+            operands.append(
+                None if value is None else np.zeros(value.shape[1:]) if name in data else value[0]
+            )
+    origin = evaluate(step.layer, operands, step.opsets)[step.position].ravel().astype(np.int64)
+    g = step.g.reshape(*step.g.shape[:2], -1)
+    gradient = np.zeros((*g.shape[:2], math.prod(shape) + 1), np.float32)
+    if np.bincount(origin)[1:].max(initial=0) <= 1:
+        gradient[..., origin] = g
+    else:
+        np.add.at(np.moveaxis(gradient, -1, 0), origin, np.moveaxis(g, -1, 0))
+    return gradient[..., 1:].reshape(*g.shape[:2], *shape)
+
+
+def _pool(step: Step, slot: int) -> Array:
+    x = step.operand(0)
+    gradient = np.zeros((len(step.g), *x.shape), np.float32)
+    windows = pool_windows(step.layer, x.shape[1:], step.y.shape[1:])
+    if step.layer.op == "GlobalAveragePool":
+        return np.asarray(gradient + step.g / math.prod(windows.kernel))
+    unclaimed = np.ones(step.y.shape, bool)
+    for _, wide, narrow in windows.taps():
+        if "Max" in step.layer.op:
+            share = (x[wide] == step.y[narrow]) & unclaimed[narrow]
+            unclaimed[narrow] &= ~share
+        else:
+            share = np.float32(1 / math.prod(windows.kernel))
+        gradient[wide] += step.g[narrow] * share
+    return gradient
+
+
+def _reduce(step: Step, slot: int) -> Array:
+    x, g = step.operand(0), step.g
+    listed = step.operands[1][0] if len(step.operands) > 1 and step.operands[1] is not None else ()
+    axes = {int(axis) % (x.ndim - 1) for axis in listed} or range(x.ndim - 1 if step.y.size < x.size else 0)
+    g = g.reshape(*g.shape[:2], *(1 if axis in axes else size for axis, size in enumerate(x.shape[1:])))
+    share = step.y.size / x.size if step.layer.op == "ReduceMean" else 1
+    return np.broadcast_to(g * np.float32(share), (len(g), *x.shape))
+
+
+def _softmax(step: Step, slot: int) -> Array:
+    g, y, axis = step.g, step.y, step.axis(-1)
+    if step.layer.op == "LogSoftmax":
+        return np.asarray(g - np.exp(y) * g.sum(axis=axis, keepdims=True))
+    return np.asarray(y * (g - (g * y).sum(axis=axis, keepdims=True)))
+
+
+def _layer_norm(step: Step, slot: int) -> Array | None:
+    if slot or step.position:
+        return None
+    x, axes = step.operand(0), tuple(range(step.axis(-1), 0))
+    centered = step.layer.op == "LayerNormalization"
+    x = x - x.mean(axis=axes, keepdims=True) if centered else x
+    deviation = np.sqrt(np.mean(x**2, axis=axes, keepdims=True) + np.float32(step.setting("epsilon", 1e-5)))
+    unit, g = x / deviation, step.g * step.aligned(1)
+    g = g - g.mean(axis=axes, keepdims=True) if centered else g
+    return np.asarray((g - unit * (g * unit).mean(axis=axes, keepdims=True)) / deviation)
+
+
+def _batch_norm(step: Step, slot: int) -> Array | None:
+    if slot or step.position or step.setting("training_mode", 0):
+        return None
+    gain = step.operand(1)[0] / np.sqrt(step.operand(4)[0] + np.float32(step.setting("epsilon", 1e-5)))
+    return np.asarray(step.g * gain.reshape(-1, *[1] * (step.y.ndim - 3)))
+
+
+_RULES: dict[str, Callable[[Step, int], Array | None]] = {
+    **dict.fromkeys(("activation", "arithmetic"), _elementwise),
+    "reshape": _reshape,
+    "move": _move,
+    "pool": _pool,
+    **dict.fromkeys(("ReduceMean", "ReduceSum"), _reduce),
+    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer_norm),
+    "BatchNormalization": _batch_norm,
+    "MatMul": lambda step, slot: product_gradient(step.g, step.operand(0), step.operand(1), slot),
+    # Rounding has no slope, but on average it passes a small change on.
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), lambda step, slot: None if slot else step.g),
+}
+
+
+def layer_gradient(step: Step, slot: int) -> Array | None:
+    """The gradient at one operand, or None where no rule is known."""
+    layer = step.layer
+    rule = _RULES.get(operator_of(layer).role) or _RULES.get(layer.op)
+    complete = all(value is not None for name, value in zip(layer.inputs, step.operands, strict=True) if name)
+    with np.errstate(all="ignore"):
+        return rule(step, slot) if rule and complete and not layer.domain else None

@@ -1,0 +1,181 @@
+"""Sound bounds on the values of a network over a box, and on their errors, through one layer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.network import Edge, Layer
+from duacompiler.ir_schemas.operators import data_inputs, lipschitz, operator_of
+from duacompiler.runtime.session import evaluate
+from duacompiler.sizing.windows import edge_windows, pool_windows
+
+
+@dataclass(frozen=True)
+class Bound:
+    """For every input of the box, the source's value is in [low, high], and ours within `error` of it."""
+
+    low: Array
+    high: Array
+    error: Array
+
+    @classmethod
+    def exact(cls, value: Array) -> "Bound":
+        return cls(value.astype(np.float64), value.astype(np.float64), np.zeros(value.shape))
+
+    @property
+    def size(self) -> Array:
+        return np.asarray(np.maximum(np.abs(self.low), np.abs(self.high)))
+
+    def map(self, increasing: Callable[[Array], Array]) -> "Bound":
+        """Through a function that never decreases, and that bounds its own change by its value."""
+        return Bound(increasing(self.low), increasing(self.high), increasing(self.error))
+
+    def __add__(self, other: "Bound") -> "Bound":
+        return Bound(self.low + other.low, self.high + other.high, self.error + other.error)
+
+    def __neg__(self) -> "Bound":
+        return Bound(-self.high, -self.low, self.error)
+
+    def __mul__(self, other: "Bound") -> "Bound":
+        corners = [a * b for a in (self.low, self.high) for b in (other.low, other.high)]
+        error = self.size * other.error + other.size * self.error + self.error * other.error
+        return Bound(np.min(corners, axis=0), np.max(corners, axis=0), error)
+
+
+def through_edge(edge: Edge, x: Bound, shape: tuple[int, ...]) -> Bound:
+    """The bound after a reliable dense layer or convolution, whose output has `shape`."""
+    weight = edge.weight.astype(np.float64)
+
+    def apply(value: Array, matrix: Array) -> Array:
+        if edge.is_matrix:
+            return np.asarray(value @ (matrix.T if edge.transposed else matrix))
+        windows = edge_windows(edge, value.shape, shape)
+        return windows.gather(value, matrix) if edge.map == "conv" else windows.scatter(value, matrix)
+
+    middle = apply((x.low + x.high) / 2, weight) + (0 if edge.bias is None else per_unit(edge, edge.bias))
+    radius = apply((x.high - x.low) / 2, np.abs(weight))
+    return Bound(middle - radius, middle + radius, apply(x.error, np.abs(weight)))
+
+
+def per_unit(edge: Edge, values: Array) -> Array:
+    """A value per unit, shaped to broadcast against the edge's input or output."""
+    return values.reshape(-1, *[1] * (edge.weight.ndim - 2))
+
+
+@dataclass(frozen=True)
+class Site:
+    """A layer with the bounds of its operands, and their values, and its outputs', for one input."""
+
+    layer: Layer
+    bounds: Sequence[Bound]
+    values: Sequence[Array | None]
+    varies: Sequence[bool]
+    shape: tuple[int, ...]
+    opsets: Mapping[str, int]
+
+    def approximate(self, x: Array) -> Array:
+        """The layer on another first operand, in float32."""
+        rest = [v if v is None or v.dtype.kind != "f" else v.astype(np.float32) for v in self.values[1:]]
+        return evaluate(self.layer, [x.astype(np.float32), *rest], self.opsets)[0].astype(np.float64)
+
+
+def _activation(site: Site) -> list[Bound] | None:
+    x, constant = site.bounds[0], lipschitz(site.layer)
+    if constant is None or any(site.varies[1:]):
+        return None
+    if site.layer.op == "Relu":
+        return [Bound(np.maximum(x.low, 0), np.maximum(x.high, 0), np.clip(x.high + x.error, 0, x.error))]
+    if operator_of(site.layer).monotone:
+        low, high = site.approximate(x.low - 1e-6 * x.size), site.approximate(x.high + 1e-6 * x.size)
+    else:
+        middle, reach = (
+            site.approximate((x.low + x.high) / 2),
+            constant * ((x.high - x.low) / 2 + 1e-6 * x.size),
+        )
+        low, high = middle - reach, middle + reach
+    rounding = 1e-5 * (1 + np.maximum(np.abs(low), np.abs(high)))
+    return [Bound(low - rounding, high + rounding, constant * x.error)]
+
+
+def _arithmetic(site: Site) -> list[Bound] | None:
+    op, (x, *others) = site.layer.op, site.bounds
+    if op in ("Add", "Sum", "Sub", "Mul"):
+        return [
+            x * others[0]
+            if op == "Mul"
+            else x + -others[0]
+            if op == "Sub"
+            else reduce(Bound.__add__, others, x)
+        ]
+    if any(site.varies[1:]) or op not in ("Div", "PRelu"):
+        return None
+    if op == "Div":
+        return [x * Bound.exact(1 / others[0].low)]
+    below = Bound(np.minimum(x.low, 0), np.minimum(x.high, 0), x.error) * others[0]
+    low, high = np.maximum(x.low, 0) + below.low, np.maximum(x.high, 0) + below.high
+    return [Bound(low, high, np.maximum(x.error, below.error))]
+
+
+def _linear(site: Site) -> list[Bound] | None:
+    """Operators that copy or add elements act on each of the three arrays alike."""
+    data = data_inputs(site.layer)
+    operands = list(zip(site.layer.inputs, site.bounds, site.values, site.varies, strict=True))
+    if any(varies and name not in data for name, _, _, varies in operands):
+        return None
+    if site.layer.op == "Cast":
+        return [site.bounds[0]] if site.layer.attributes["to"] in (1, 10, 11) else None
+    results = [
+        evaluate(
+            site.layer, [getattr(b, key) if name in data else v for name, b, v, _ in operands], site.opsets
+        )
+        for key in ("low", "high", "error")
+    ]
+    return [Bound(*arrays) for arrays in zip(*results, strict=True)]
+
+
+def _pool(site: Site) -> list[Bound] | None:
+    x = site.bounds[0]
+    windows, ones = pool_windows(site.layer, x.low.shape, site.shape), np.ones(x.low.shape)
+    if any(site.layer.outputs[1:]):
+        return None
+    if "Max" in site.layer.op:
+        return [x.map(lambda values: windows.pool(values, np.maximum, -np.inf))]
+    # The runtime's own result on ones settles how padding counts.
+    share = site.approximate(ones) / np.maximum(windows.pool(ones, np.add, 0), 1)
+    return [x.map(lambda values: windows.pool(values, np.add, 0) * share)]
+
+
+def _batch_norm(site: Site) -> list[Bound] | None:
+    if any(site.varies[1:]) or site.layer.attributes.get("training_mode"):
+        return None
+    scale, bias, mean, variance = (b.low.reshape(-1, *[1] * (len(site.shape) - 2)) for b in site.bounds[1:])
+    gain = scale / np.sqrt(variance + site.layer.attributes.get("epsilon", 1e-5))
+    return [site.bounds[0] * Bound.exact(gain) + Bound.exact(bias - mean * gain)]
+
+
+def _softmax(site: Site) -> list[Bound]:
+    x, axis = site.bounds[0], int(np.asarray(site.layer.attributes.get("axis", -1)))
+    worst = np.broadcast_to(x.error.max(axis=axis, keepdims=True), site.shape)
+    if site.layer.op == "Softmax":  # |Δp| ≤ 2 p (1 − p) · the largest error
+        return [Bound(np.zeros(site.shape), np.ones(site.shape), worst / 2)]
+    low = x.low - x.high.max(axis=axis, keepdims=True) - np.log(site.shape[axis])
+    return [Bound(low, np.zeros(site.shape), x.error + worst)]
+
+
+_RULES: dict[str, Callable[[Site], list[Bound] | None]] = {
+    "activation": _activation,
+    "arithmetic": _arithmetic,
+    "pool": _pool,
+    **dict.fromkeys(("reshape", "move", "ReduceMean", "ReduceSum"), _linear),
+    "BatchNormalization": _batch_norm,
+    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
+}
+
+
+def through_layer(site: Site) -> list[Bound] | None:
+    """A bound for each output, or None if the proof does not cover the layer."""
+    rule = _RULES.get(operator_of(site.layer).role) or _RULES.get(site.layer.op)
+    return rule(site) if rule and not site.layer.domain else None

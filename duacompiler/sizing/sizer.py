@@ -1,0 +1,194 @@
+"""Sizes a construction from a contract, on rows that the check will never see."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from duacompiler.checking.bounds import passing_rate
+from duacompiler.checking.check import Criterion
+from duacompiler.checking.contract import Contract
+from duacompiler.checking.reference import Reference
+from duacompiler.checking.terms import batch_of, criterion_for
+from duacompiler.checking.workbench import Workbench, generator
+from duacompiler.data.blends import blends
+from duacompiler.exporting.exporter import export_model
+from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.sizes import size_of
+from duacompiler.ir_schemas.traversal import droppable_edges
+from duacompiler.passes.centering import Centering
+from duacompiler.passes.chains import first_edges
+from duacompiler.passes.copy_averaging import random_ensembles
+from duacompiler.passes.edge_replication import EdgeReplication
+from duacompiler.sizing.activations import Cost, affordable
+from duacompiler.sizing.allocation import Allocation
+from duacompiler.sizing.constructions import Construction
+from duacompiler.sizing.levels import level_counts
+from duacompiler.sizing.search import Family, find_scale, scale_for_edges, tail_level
+from duacompiler.sizing.sensitivity import Sensitivities, Sensitivity
+from duacompiler.sizing.term_counts import ideal_term_counts
+
+# What each attempt multiplies the copies by. They are fixed, so that no held-out row shapes a count.
+_GROWTH = (1.0, 1.4, 3.0, 20.0)
+_FIRST_SCALE = 16.0  # Errors of 4 standard deviations
+
+
+class Sizer:
+    """Half of `rows` fit the proportions of the counts, and the other half find their scale."""
+
+    def __init__(
+        self, construction: Construction, contract: Contract, bench: Workbench, rows: Reference, cost: Cost
+    ) -> None:
+        self.construction, self.contract, self.bench, self.cost = construction, contract, bench, cost
+        self.options = construction.options
+        self.fit, self.tune = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+        self.rng = generator(bench.seed, "blends")
+        # New inputs hold some that are noisier than any of a few rows. Blends and a margin stand in for them.
+        self.margin = 1 + len(self.tune) ** -0.5
+        if contract.agreement is None:
+            repeated = self.tune.examples[np.arange(max(len(self.tune), 128)) % len(self.tune)]
+            with suppress(DuacError):  # The source may be undefined between its examples.
+                self.tune = bench.reference(repeated + blends(self.tune.examples, 128, 0.5, self.rng))
+        self.epsilon = dict(zip(rows.floats, criterion_for(contract, rows).epsilon.tolist(), strict=True))
+        self.rate: Callable[[Model], float] = lambda _: contract.delta
+
+    def aim(self, draws: Callable[[Model], int], held_out: int, risk: float) -> None:
+        """Sets the failure rate to size for: one that will pass a check of `draws` on `held_out` rows."""
+        delta, batch = self.contract.delta, batch_of(self.contract, self.tune)
+
+        def rate(model: Model) -> float:
+            # A single row fails about as often as its share of a batch, and at worst twice as often.
+            single = passing_rate(min(draws(model), held_out), delta, risk) * max(1, batch / 2)
+            return min(0.4 * delta, 0.8 * passing_rate(draws(model), delta, risk), 0.8 * single)
+
+        self.rate = rate
+
+    def level(self, model: Model, precise: bool) -> float:
+        """The error that the aimed-at share of draws exceeds, as a multiple of the contract's limit."""
+        batch, rate = batch_of(self.contract, self.tune), self.rate(model)
+        criterion = Criterion(np.array(list(self.epsilon.values())), self.contract.agreement, len(self.tune))
+        each = self.cost.draw(model, "seeded", batch)
+        count = affordable(1.5, each, 48, 1500) if precise else affordable(0.15, each, 10, 150)
+        draws = self.bench.draws(export_model(model, "seeded"), self.tune, batch, count, "sizing")
+        return self.margin * tail_level(criterion.scores(draws.errors, draws.shares), rate)
+
+    @cached_property
+    def sensitivities(self) -> list[Sensitivity]:
+        plain, options = self.construction.plain, self.options
+        centered = {edge.name for edge in droppable_edges(plain)} - self._precomposed
+        if options.no_center or options.topology != "shared":
+            centered = set()
+        estimator = Sensitivities(plain, self.bench, self.fit, self.epsilon, centered)
+        more = blends(self.fit.examples, affordable(0.3, self.cost.row, 64, 1000), 0.5, self.rng)
+        return estimator.estimate(self.fit.examples + more)
+
+    @cached_property
+    def _precomposed(self) -> set[str]:
+        precompose = self.options.first_layer == "precompose"
+        return {edge.name for edge in first_edges(self.construction.plain) if precompose}
+
+    @cached_property
+    def family(self) -> Family:
+        if self.options.method == "subsets":
+            build = self._by_term()
+        else:
+            build = self._by_block() if self.options.topology == "shared" else self._by_level()
+        return Family(build, size_of(build(1e-30)).edges)
+
+    def _by_block(self) -> Callable[[float], Model]:
+        found = self.sensitivities
+        ideal = {s.edge.name: s.ideal_copies() for s in found}
+        total = sum(float(np.sum(ideal[s.edge.name] * s.sizes, dtype=np.float64)) for s in found) or 1.0
+        for s in found:
+            name, present = s.edge.name, s.present
+            if not ideal[name].any():  # No example reached this layer, so it gets the usual count.
+                ideal[name] = present * np.float32(total / sum(other.edge.weight.size for other in found))
+            if name in self._precomposed:  # Its copies share their input filters, so all have one count.
+                ideal[name] = np.sqrt(np.mean(ideal[name] ** 2, keepdims=True))
+            else:
+                ideal[name] = np.maximum(ideal[name], present * np.finfo(np.float32).tiny)
+        allocation = Allocation(ideal)
+        offsets = {s.edge.name: s.center for s in found if s.center is not None}
+        centered = replace(self.construction, plain=Centering(offsets=offsets)(self.construction.plain))
+        return lambda scale: centered.build(per_block=allocation.at(scale * total))
+
+    def _by_level(self) -> Callable[[float], Model]:
+        variances = [float(s.variance.sum(dtype=np.float64)) for s in self.sensitivities]
+        sizes = [s.edge.weight.size for s in self.sensitivities]
+        tree = self.options.topology == "tree"
+        by_unit = not tree and self.options.scheme == "node-dropout"
+        magnitudes = self.fit.magnitudes()
+        curvature = max((limit / (magnitudes[k] or 1) for k, limit in self.epsilon.items()), default=0.01) / 2
+        return lambda scale: self.construction.build(
+            level_counts(variances, sizes, tree, by_unit, curvature, scale)
+        )
+
+    def _by_term(self) -> Callable[[float], Model]:
+        plain, (ensemble,) = self.construction.plain, random_ensembles(self.construction.expanded)
+        runs = affordable(3, self.cost.draw(plain, "inputs", 32), 0, 10**5)
+        ideal = ideal_term_counts(plain, ensemble, self.bench, self.fit, self.epsilon, runs)
+        return lambda scale: self.construction.build(tuple(max(1, math.ceil(n * scale)) for n in ideal))
+
+    def attempts(self, count: int) -> Iterator[tuple[Model, Contract]]:
+        """Networks to check in turn, each safer than the last, with the contract that each should meet."""
+        factors = [_GROWTH[0], *_GROWTH[len(_GROWTH) - count + 1 :]]
+        if (growth := self.options.max_growth) is not None:
+            weights = sum(edge.weight.size for edge in droppable_edges(self.construction.plain))
+            model = self.family.build(scale_for_edges(self.family, growth * weights))
+            level = max(self.level(model, precise=True), 1e-4)
+            for factor in factors:
+                epsilon = {name: limit * level * math.sqrt(factor) for name, limit in self.epsilon.items()}
+                yield model, self.contract.replace(epsilon=epsilon)
+            return
+        scale = find_scale(self.family, self.level, _FIRST_SCALE)
+        first = size_of(self.family.build(scale)).edges
+        for factor in factors:
+            model = self.family.build(scale * factor)
+            if factor > 1 and size_of(model).edges < 1.02 * first:
+                model = self.family.build(scale_for_edges(self.family, first * factor))
+            yield model, self.contract
+
+    def _variances(self, model: Model) -> dict[str, float]:
+        """Each layer's first-order variance, for a network with a count per block and nothing else."""
+        options = self.options
+        if options.method == "subsets" or options.topology != "shared" or self._precomposed:
+            return {}
+        filters = {edge.name: edge.filters for edge in droppable_edges(model) if edge.filters}
+        return {
+            s.edge.name: float(
+                np.sum(s.variance / np.maximum(filters[s.edge.name].copies.dense(s.variance.shape), 1))
+            )
+            for s in self.sensitivities
+        }
+
+    def error_shares(self, model: Model) -> dict[str, float]:
+        variances = self._variances(model)
+        return {name: variance / (sum(variances.values()) or 1) for name, variance in variances.items()}
+
+    def rivals(self, model: Model, contract: Contract) -> dict[str, object]:
+        """The least edges for the model's variance, and the one count for all that meets its contract."""
+        if not (variance := sum(self._variances(model).values())):
+            return {}
+        reach = sum(float(np.sum(s.ideal_copies() * s.sizes, dtype=np.float64)) for s in self.sensitivities)
+        copies = 2 * sum(float(s.variance.sum(dtype=np.float64)) for s in self.sensitivities) / variance
+        loosened = max(
+            (limit / self.epsilon[k] for k, limit in (contract.epsilon or {}).items() if limit), default=1
+        )
+        for _ in range(3):
+            copies = min(max(copies, 1), 1e18)
+            level = (
+                self.level(EdgeReplication(copies=round(copies))(self.construction.plain), False)
+                / loosened
+                / self.margin
+            )
+            copies *= min(level, 1e3) ** 2
+            if 0.5 < level < 2:
+                break
+        return {
+            "first_order_minimum_edges": reach**2 / variance,
+            "uniform_copies": math.ceil(float(f"{max(copies, 1):.2g}")),
+        }
