@@ -113,12 +113,14 @@ class FilterBlocks(Record):
 
     The blocks form a grid of `shape`, which broadcasts against the weight. For any other partition the
     grid is flat, and `index` gives the block of each weight. Edges with one `identity` read the same draw.
+    `by_unit` says that the blocks are the edge's input units, as in node dropout.
     With `input_rate`, each copy also has its own filter on each input unit, and the two multiply.
     """
 
     identity: str
     shape: tuple[PositiveInt, ...]
     index: Array | None = None
+    by_unit: bool = False
     law: Law
     copies: Copies = Copies()
     scale: float | Array = 1.0

@@ -155,11 +155,11 @@ class Names:
         self._next: dict[str, int] = {}
 
     @classmethod
-    def of(cls, model: Model) -> "Names":
-        """Names that no node or value of the model has."""
+    def of(cls, model: Model, nodes: bool = True) -> "Names":
+        """Names that no value of the model has, and if `nodes`, no node either."""
         taken = {*model.constants, *(port.name for port in model.network.inputs)}
         for node in walk(model.network):
-            taken.update((node.name, *node.outputs))
+            taken.update((node.name, *node.outputs) if nodes else node.outputs)
             taken.update(port.name for inner in nested(node) for port in inner.inputs)
         return cls(taken)
 

@@ -42,8 +42,8 @@ def scheme_filters(edge: Edge, scheme: Scheme, drop_rate: float) -> FilterBlocks
         return FilterBlocks(identity=edge.name, shape=edge.weight.shape, law=law)
     units = edge.input_units()
     if edge.map == "conv" and edge.groups > 1:
-        return FilterBlocks(identity=edge.name, shape=(edge.units_in,), index=units, law=law)
-    return FilterBlocks(identity=edge.name, shape=units.shape, law=law)
+        return FilterBlocks(identity=edge.name, shape=(edge.units_in,), index=units, by_unit=True, law=law)
+    return FilterBlocks(identity=edge.name, shape=units.shape, by_unit=True, law=law)
 
 
 class AttachFilters(Pass):

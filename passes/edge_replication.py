@@ -56,7 +56,7 @@ class EdgeReplication(Pass):
             return edge
         if self.merge == "mean":
             filters = edge.filters.rescaled().replace(copies=copies)
-        elif edge.filters.blocks == edge.units_in:
+        elif edge.filters.by_unit:
             filters = edge.filters.replace(copies=copies, merge="max")
         else:
             raise self.refuse(f"the max merge needs node dropout, which {edge.name!r} does not have")
@@ -75,8 +75,8 @@ class EdgeReplication(Pass):
                 if filters.index is not None or np.ndim(filters.law.keep):
                     raise self.refuse(f"{edge.name!r} has custom filters, which need the shared topology")
                 # In layers, a unit that drops is lost to every vertex that reads it.
-                by_unit = not tree and filters.blocks < edge.weight.size
-                filters = filters.replace(shape=(1 if by_unit else vertices, wiring.sources, *filters.shape))
+                common = filters.by_unit and not tree
+                filters = filters.replace(shape=(1 if common else vertices, wiring.sources, *filters.shape))
             changed[edge.name] = edge.replace(wiring=wiring, filters=filters)
             vertices = vertices * fan_in if tree else fan_in
         return changed

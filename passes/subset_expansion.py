@@ -75,7 +75,7 @@ class SubsetExpansion(Pass):
         sizes = [
             sum(algebra.term_count(int((p & ~fixed).sum()), self.order) for p in parts) for parts in choices
         ]
-        parts = choices[sizes.index(min(sizes))]
+        parts = choices[-1] if sizes[-1] == min(sizes) else choices[0]
         if min(sizes) > MAX_TERMS or min(sizes) * blocks.total > MAX_FLAGS:
             raise TooLargeError(
                 f"the expansion has 2^{math.log2(min(sizes)):,.1f} terms over {blocks.total:,} blocks, past the "

@@ -78,7 +78,7 @@ def compile(model: ModelSource, **keywords: Any) -> Compiled:
         write_reports(result.report, options.report, staging)
         if options.counts and result.passed is not False:
             with staging.open(options.counts) as stream:
-                write_counts(result.ir, filter_inputs(result.ir, Names.of(result.ir)), stream)
+                write_counts(result.ir, filter_inputs(result.ir, Names.of(result.ir, nodes=False)), stream)
         if options.save_ir and result.passed is not False:
             with staging.open(options.save_ir) as stream:
                 write_ir(result.ir, stream)

@@ -26,7 +26,7 @@ from duacompiler.runtime.protos import make_model, onnx_type, to_tensor
 def export_model(model: Model, filters: FilterMode = "random") -> OnnxFile:
     """The model as an ONNX graph whose number of nodes does not depend on any number of copies."""
     check_limits(model, filters)
-    names = Names.of(model)
+    names = Names.of(model, nodes=False)
     b = Builder(names)
     b.constants.update(model.constants)
     prelude, generator, sampler = b.child(), Generator(b), Sampler(b)

@@ -12,7 +12,7 @@ import numpy as np
 from duacompiler.exporting.builder import Builder
 from duacompiler.ir_schemas.network import Port
 
-_DIRECT = 256  # Up to this many words come straight from the pool.
+_ONE_ROW = 256
 _SHORTEST_ROW = 64
 
 
@@ -33,13 +33,12 @@ class Generator:
         return name
 
     def words(self, b: Builder, size: int) -> str:
-        """`size` independent words, in any shape."""
-        if size <= _DIRECT:
-            return self.piece(size)
-        columns = _row_length(size)
+        """`size` independent words."""
+        columns = size if size <= _ONE_ROW else _row_length(size)
         rows = -(-size // columns)
         words = self.outer(b, [b.reshape(self.piece(rows), -1, 1) for _ in range(2)], columns)
-        return words if rows * columns == size else b("Slice", b.reshape(words, -1), [0], [size])
+        # Runtimes drop a slice that has no end, so the graph has one form at every size for free.
+        return b("Slice", b.reshape(words, -1), [0], [size if size % columns else 2**63 - 1])
 
     def outer(self, b: Builder, row_words: list[str], columns: int) -> str:
         """Words for `columns` new columns of the rows that two words of the pool identify."""

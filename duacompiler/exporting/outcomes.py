@@ -15,6 +15,7 @@ from duacompiler.ir_schemas.network import Ensemble
 from duacompiler.ir_schemas.traversal import edges, walk, without_drops
 
 MAX_TRIALS = 2**30
+_FEW_OUTCOMES = 2**10
 _MAX_SLOTS = 2**18
 _MAX_FLAGS = 2**27
 
@@ -30,7 +31,7 @@ class Outcomes:
 
 
 def outcomes_of(ensemble: Ensemble) -> Outcomes | None:
-    """The ensemble's outcomes, if fusing is possible and runs fewer bodies than the copies would."""
+    """The ensemble's outcomes, if fusing is possible and they are few, or fewer than the copies."""
     blocks = {edge.filters.identity: edge.filters for edge in edges(ensemble.body) if edge.filters}
     terms, total = len(ensemble.counts), sum(filters.blocks for filters in blocks.values())
     if any(isinstance(node, Ensemble) for node in walk(ensemble.body)) or not all(
@@ -53,7 +54,7 @@ def outcomes_of(ensemble: Ensemble) -> Outcomes | None:
     flags = (subset_bits(stages) | ~real[:, None]) & np.take_along_axis(kept, chosen, axis=1)[:, None]
     np.put_along_axis(states, chosen[:, None], flags, axis=2)
     packed, which = np.unique(np.packbits(states.reshape(slots, total), axis=1), axis=0, return_inverse=True)
-    if len(packed) >= ensemble.counts.sum():
+    if len(packed) > max(_FEW_OUTCOMES, ensemble.counts.sum()):
         return None
     masks = np.unpackbits(packed, axis=1, count=total).astype(bool)
     parts = np.split(masks, np.cumsum([filters.blocks for filters in blocks.values()])[:-1], axis=1)

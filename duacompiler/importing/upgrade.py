@@ -7,7 +7,7 @@ import onnx.version_converter
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
 from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
-from duacompiler.runtime.protos import to_value_info
+from duacompiler.runtime.protos import to_array, to_value_info
 
 OLDEST_OPSET = 7
 EXPORT_OPSET = 18
@@ -46,11 +46,22 @@ def upgraded(file: OnnxFile) -> onnx.ModelProto:
 def _convert(proto: onnx.ModelProto, version: int) -> onnx.ModelProto:
     proto = onnx.version_converter.convert_version(proto, EXPORT_OPSET)
     if version < 11:
-        # The converter leaves Resize with the defaults of opset 11, which sample other points.
-        for node in all_nodes(proto.graph.node):
-            if node.op_type == "Resize" and not node.domain:
-                kept = [attribute for attribute in node.attribute if attribute.name == "mode"]
-                old = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-                del node.attribute[:]
-                node.attribute.extend([*kept, *(onnx.helper.make_attribute(*item) for item in old.items())])
+        _restore_resize(proto.graph)
     return proto
+
+
+def _restore_resize(graph: onnx.GraphProto) -> None:
+    """The converter leaves Resize with the defaults of opset 11, which sample other points."""
+    nodes = list(all_nodes(graph.node))
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    tensors |= {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
+    for node in nodes:
+        if node.op_type == "Resize" and not node.domain:
+            shrinks = node.input[2] in tensors and to_array(tensors[node.input[2]]).min() < 1
+            kept = [attribute for attribute in node.attribute if attribute.name == "mode"]
+            old = {
+                "coordinate_transformation_mode": "asymmetric",
+                "nearest_mode": "ceil" if shrinks else "floor",
+            }
+            del node.attribute[:]
+            node.attribute.extend([*kept, *(onnx.helper.make_attribute(*item) for item in old.items())])

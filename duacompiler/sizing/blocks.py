@@ -58,7 +58,7 @@ class _Stored:
 
 def per_weight(edge: Edge) -> bool:
     assert edge.filters is not None
-    return edge.filters.index is None and edge.filters.shape == edge.weight.shape
+    return not edge.filters.by_unit
 
 
 def block_units(edge: Edge) -> Array:
