@@ -34,7 +34,9 @@ def to_onnx(classifier: MLPClassifier) -> onnx.ModelProto:
 
 if __name__ == "__main__":
     images, labels = load_digits(return_X_y=True)
-    train, test, train_labels, test_labels = train_test_split(images / 16, labels, test_size=600, random_state=0)
+    train, test, train_labels, test_labels = train_test_split(
+        images / 16, labels, test_size=600, random_state=0
+    )
     classifier = MLPClassifier((32, 16), alpha=0.05, max_iter=1000, random_state=0).fit(train, train_labels)
     onnx.save(to_onnx(classifier), HERE / "base.onnx")
     np.savez_compressed(HERE / "digits.npz", pixels=test.astype(np.float32))

@@ -22,7 +22,10 @@ def real_model(tmp_path_factory):
     """Gives the path of a model in the folder DUAC_MODELS, that of real inputs if it has some, and its entry."""
     if not (folder := os.environ.get("DUAC_MODELS")):
         pytest.skip("DUAC_MODELS names no folder of real models")
-    manifest, scratch = json.loads(Path(folder, "manifest.json").read_text()), tmp_path_factory.mktemp("inputs")
+    manifest, scratch = (
+        json.loads(Path(folder, "manifest.json").read_text()),
+        tmp_path_factory.mktemp("inputs"),
+    )
 
     def find(name):
         data = scratch / f"{name}.npy" if "inputs" in manifest[name] else None

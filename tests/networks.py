@@ -26,7 +26,10 @@ def mlp(*widths, activation="Tanh", last=None, seed=0, dtype=np.float32, opset=1
     lines, tensors, value = [], {}, "x"
     for k, (below, above) in enumerate(pairwise(widths), 1):
         weight = normal(below, above, seed=seed + k, dtype=dtype) / dtype(below**0.5)
-        tensors |= {f"w{k}": weight if k % 2 else weight.T, f"b{k}": normal(above, seed=seed + k, dtype=dtype) / 2}
+        tensors |= {
+            f"w{k}": weight if k % 2 else weight.T,
+            f"b{k}": normal(above, seed=seed + k, dtype=dtype) / 2,
+        }
         lines.append(f"[dense{k}] z{k} = Gemm <transB = {1 - k % 2}> ({value}, w{k}, b{k})")
         op = activation if k < len(widths) - 1 else last or "Identity"
         lines.append(f"{(value := f'h{k}' if k < len(widths) - 1 else 'y')} = {op} (z{k})")
@@ -70,7 +73,9 @@ def run(model, **feeds):
 def seeded_draws(model, count, **feeds):
     """The first output of a seeded export, for seeds that are neighbors."""
     loaded = model if isinstance(model, ort.InferenceSession) else session(model)
-    return np.array([loaded.run(None, feeds | {"duac_seed": np.array([k, 7], np.int32)})[0] for k in range(count)])
+    return np.array(
+        [loaded.run(None, feeds | {"duac_seed": np.array([k, 7], np.int32)})[0] for k in range(count)]
+    )
 
 
 def reference_evaluator(layer, operands):

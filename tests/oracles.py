@@ -12,7 +12,9 @@ from tests.networks import reference_evaluator, seeded_draws, session
 
 def filter_layout(model):
     """The filter inputs of an explicit export."""
-    return json.loads({entry.key: entry.value for entry in model.metadata_props}["duac.export"])["filter_inputs"]
+    return json.loads({entry.key: entry.value for entry in model.metadata_props}["duac.export"])[
+        "filter_inputs"
+    ]
 
 
 def random_filters(layout, rng):
@@ -30,12 +32,14 @@ def explicit_draws(ir, count, seed=0, **feeds):
 def assert_export_matches_oracle(ir, **feeds):
     model, rng = duac.export(ir, "inputs"), np.random.default_rng(0)
     loaded, layout = session(model), filter_layout(model)
-    sizes = [value.shape[0] for value in loaded.get_inputs() if value.name.startswith("duac_filter")]
+    sizes = [value.shape[0] for value in loaded.get_inputs() if value.name not in feeds]
     assert sum(sizes) == duac.size_of(ir).filters
     for _ in range(3):
         pairs = list(zip(layout, random_filters(layout, rng), strict=True))
         found = loaded.run(None, feeds | {entry["name"]: values for entry, values in pairs})
-        expected = duac.interpret(ir, feeds, {entry["identity"]: values for entry, values in pairs}, reference_evaluator)
+        expected = duac.interpret(
+            ir, feeds, {entry["identity"]: values for entry, values in pairs}, reference_evaluator
+        )
         for ours, theirs in zip(found, expected.values(), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=2e-4, atol=2e-5 * (1 + np.abs(theirs).max()))
 
@@ -60,7 +64,9 @@ def expectation(ir, **feeds):
     """The exact mean of the first output: every term of every ensemble, under every outcome of its filters."""
     values = dict(feeds)
     for node in ir.network.nodes:
-        alone = ir.replace(network=duac.Network(outputs=tuple(duac.Port(name=k) for k in node.outputs), nodes=(node,)))
+        alone = ir.replace(
+            network=duac.Network(outputs=tuple(duac.Port(name=k) for k in node.outputs), nodes=(node,))
+        )
         if isinstance(node, duac.Ensemble):
             values[node.outputs[0]] = sum(_term_mean(alone, node, t, values) for t in range(len(node.counts)))
         else:
@@ -70,10 +76,14 @@ def expectation(ir, **feeds):
 
 def _term_mean(alone, ensemble, term, values):
     masks = {identity: mask[[term]] for identity, mask in ensemble.masks.items()}
-    single = ensemble.replace(coefficients=ensemble.coefficients[[term]], counts=np.ones(1, np.int64), masks=masks)
+    single = ensemble.replace(
+        coefficients=ensemble.coefficients[[term]], counts=np.ones(1, np.int64), masks=masks
+    )
     laws = {edge.filters.identity: edge.filters for edge in duac.edges(ensemble.body) if edge.droppable}
     total = 0
-    for outcome in itertools.product(*(_outcomes(f, masks[identity][0]) for identity, f in laws.items())):
+    for outcome in itertools.product(
+        *(_outcomes(f, masks.get(identity, np.ones((1, f.blocks), bool))[0]) for identity, f in laws.items())
+    ):
         filters = {identity: state for identity, (state, _) in zip(laws, outcome, strict=True)}
         y = duac.interpret(alone.with_nodes([single]), values, filters, reference_evaluator)
         total = total + np.prod([chance for _, chance in outcome]) * y[ensemble.outputs[0]]

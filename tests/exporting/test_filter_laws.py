@@ -1,0 +1,127 @@
+"""The filters that onnxruntime really draws, read off models whose output is their own multipliers."""
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+from scipy import stats
+
+import duacompiler as duac
+from tests.networks import mlp, normal, parse, seeded_draws, session
+from tests.oracles import assert_fused_matches_explicit
+
+LEVELS = [
+    getattr(ort.GraphOptimizationLevel, f"ORT_{name}")
+    for name in ("DISABLE_ALL", "ENABLE_BASIC", "ENABLE_EXTENDED", "ENABLE_ALL")
+]
+EYE = np.eye(32, dtype=np.float32)
+
+
+def layers_of_ones(layers, columns, opset=18):
+    """On the identity matrix, the output holds the multiplier of every weight of every layer."""
+    lines = [f"m{k} = MatMul (x, w)\n u{k} = Unsqueeze (m{k}, zero)" for k in range(layers)]
+    joined = ", ".join(f"u{k}" for k in range(layers))
+    text = f"ones (float[32, 32] x) => (float[{layers}, 32, {columns}] y) {{ {' '.join(lines)} y = Concat <axis = 0> ({joined}) }}"
+    return parse(text, opset, w=np.ones((32, columns), np.float32), zero=np.array([0]))
+
+
+def kept_counts(rate, copies, level, draws, layers=1, columns=256):
+    ir = duac.opt(
+        layers_of_ones(layers, columns), drop_rate=rate, passes=[duac.EdgeReplication(copies=copies)]
+    )
+    counts = seeded_draws(session(duac.export(ir, "seeded"), level), draws, x=EYE) * (copies * (1 - rate))
+    assert np.abs(counts - np.rint(counts)).max() < 0.02
+    return np.rint(counts).astype(int)
+
+
+def is_binomial(counts, trials, keep):
+    """A chi-square test whose outermost bins reach as far into the tails as the sample can."""
+    true, chances = stats.binom(trials, keep), np.geomspace(10 / counts.size, 0.5, 12)
+    cuts = np.unique(np.concatenate([true.ppf(chances) - 1, true.ppf(chances), true.isf(chances)]))
+    cuts = cuts[(true.cdf(cuts) * counts.size >= 5) & (true.sf(cuts) * counts.size >= 5)]
+    seen = np.bincount(np.searchsorted(cuts, counts.ravel()), minlength=len(cuts) + 1)
+    return stats.chisquare(seen, counts.size * np.diff([0, *true.cdf(cuts), 1])).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("rate", [0.5, 0.2, 1e-4])
+@pytest.mark.parametrize("copies", [1, 7, 900])
+def test_kept_copies_are_binomial(rate, copies, level):
+    counts = kept_counts(rate, copies, level, 200)
+    assert is_binomial(counts, copies, 1 - rate)
+    assert not is_binomial(counts, copies, 1 - rate * (1.6 if rate < 0.01 else 1.01))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize(("rate", "copies"), [(0.5, 1), (0.2, 1), (0.2, 3), (1e-4, 2000)])
+def test_sixteen_layers_are_independent_into_their_joint_tails(rate, copies, level):
+    counts = kept_counts(rate, copies, level, 100, layers=16, columns=128)
+    assert is_binomial(counts.sum(axis=1), 16 * copies, 1 - rate)
+    counts[:, 1:4] = counts[:, :1]  # Four layers that share their filters
+    assert not is_binomial(counts.sum(axis=1), 16 * copies, 1 - rate)
+
+
+@pytest.mark.parametrize("axes", [(0,), (2,), (3,)], ids=["seeds", "rows", "columns"])
+def test_neighbors_are_independent(axes):
+    counts = np.moveaxis(kept_counts(0.5, 1, LEVELS[-1], 320), axes, (0,))
+    assert is_binomial(counts.reshape(-1, 16, *counts.shape[1:]).sum(axis=1), 16, 0.5)
+
+
+def test_the_corners_of_a_rectangle_are_independent():
+    bits = kept_counts(0.5, 1, LEVELS[-1], 400)[:, 0]
+    assert is_binomial(bits.reshape(400, 2, 16, 2, 128).sum(axis=(1, 3)), 4, 0.5)
+
+
+def test_each_block_follows_its_own_count_and_rate():
+    counts, rates = np.tile([0, 1, 6, 181], (32, 64)), np.repeat([0.5, 0.1], 16)[:, None]
+    ir = duac.AttachFilters()(duac.load(layers_of_ones(1, 256)))
+    ir = duac.map_edges(
+        ir, lambda edge: edge.replace(filters=edge.filters.replace(law=duac.Independent(drop_rate=rates)))
+    )
+    ir = duac.EdgeReplication(per_block={"m0": duac.Copies.of(counts)})(ir)
+    kept = np.rint(seeded_draws(duac.export(ir, "seeded"), 100, x=EYE)[:, 0] * counts * (1 - rates))
+    assert not kept[..., 0::4].any()
+    for column, trials in ((1, 1), (2, 6), (3, 181)):
+        assert is_binomial(kept[:, :16, column::4], trials, 0.5)
+        assert is_binomial(kept[:, 16:, column::4], trials, 0.9)
+        assert not is_binomial(kept[:, 16:, column::4], trials, 0.5)
+
+
+def test_a_joint_law_is_drawn_from_its_table():
+    table = np.array([0.3, 0.05, 0.0, 0.65])
+    custom = duac.CustomFilters(blocks={"m0": np.array(0), "m1": np.array(1)}, law=duac.Joint(table=table))
+    ir = duac.AttachFilters(custom=(custom,))(duac.load(layers_of_ones(2, 1)))
+    states = seeded_draws(duac.export(ir, "seeded"), 4000, x=EYE)[:, :, 0, 0] @ [1, 2]
+    seen = np.bincount(states.astype(int), minlength=4)
+    assert seen[2] == 0
+    assert stats.chisquare(seen[[0, 1, 3]], 4000 * table[[0, 1, 3]]).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("opset", [18, 22, 24])
+@pytest.mark.parametrize("level", [LEVELS[0], LEVELS[-1]])
+def test_every_run_of_a_random_export_is_a_new_draw(opset, level):
+    ort.set_seed(1)
+    loaded = session(
+        duac.export(duac.AttachFilters(drop_rate=0.2)(duac.load(layers_of_ones(1, 8, opset)))), level
+    )
+    masks = np.array([loaded.run(None, {"x": EYE})[0] for _ in range(1600)]).astype(int)
+    assert len(np.unique(masks, axis=0)) == 1600
+    assert is_binomial(masks.reshape(-1, 16, 256).sum(axis=1), 16, 0.8)
+
+
+@pytest.mark.parametrize("scheme", ["dropconnect", "node-dropout"])
+def test_fused_and_explicit_exports_have_one_output_law(scheme):
+    right, wrong = (
+        duac.opt(mlp(4, 6, 2), scheme=scheme, passes=[f"edge-replication:copies={n}"]) for n in (20, 10)
+    )
+    assert_fused_matches_explicit(right, wrong, x=normal(1, 4))
+
+
+@pytest.mark.parametrize("copies", [1, 50])
+def test_a_token_meets_the_same_filters_wherever_it_stands(copies):
+    source = parse(
+        "e (int64[N] x) => (float[N, 96] y) { y = Gather (table, x) }", table=np.ones((500, 96), np.float32)
+    )
+    ir = duac.opt(source, passes=[duac.EdgeReplication(copies=copies)])
+    rows = seeded_draws(duac.export(ir, "seeded"), 300, x=np.array([3, 499, 3, -1, *range(100, 116)]))
+    assert np.array_equal(rows[:, :2], rows[:, 2:4])
+    assert is_binomial(np.rint(rows[:, 4:] * copies / 2).sum(axis=1), 16 * copies, 0.5)

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from duacompiler.exporting.tables import EXACT_VARIANCE, WORDS, Discrete, cell_of, lookup_table, merged_law
+
+rates = st.sampled_from([0.5, 0.2, 1e-4, 0.97]) | st.floats(1e-6, 1 - 1e-6)
+
+
+def masses_in_table(law, cells):
+    """Counts the words of each outcome, by bisecting for the ends of the cells."""
+    thresholds, outcomes = lookup_table(law, cells)
+    low, high = np.full(cells + 1, -WORDS // 2), np.full(cells + 1, WORDS // 2)
+    while np.any(high - low > 1):
+        middle = (low + high) // 2
+        inside = cell_of(middle, cells) <= np.arange(cells + 1)
+        low, high = np.where(inside, middle, low), np.where(inside, high, middle)
+    starts = np.concatenate([[-WORDS // 2], high[:-1]])
+    own = np.clip(thresholds[:-1].astype(np.int64) + 1 - starts, 0, high - starts)
+    which = np.searchsorted(law.values, np.concatenate([outcomes[:-1], outcomes[1:]]))
+    return np.bincount(which, np.concatenate([own, high - starts - own]))
+
+
+@given(st.integers(1, 10**5) | st.integers(1, 30) | st.integers(1, 10**15), rates, st.sampled_from([1, 2, 8]))
+def test_a_binomial_table_gives_each_outcome_exactly_its_words(copies, rate, spare):
+    law = merged_law(copies, rate)
+    assert np.array_equal(masses_in_table(law, law.cells * spare), law.masses)
+
+
+@given(st.lists(st.floats(1e-3, 1), min_size=1, max_size=130), st.sampled_from([0, 1, 4]))
+def test_any_law_fits_its_table(weights, skew):
+    law = Discrete.of(np.arange(len(weights)), np.array(weights) ** skew)
+    assert np.array_equal(masses_in_table(law, law.cells), law.masses)
+
+
+@given(st.integers(1, 28000), rates)
+def test_small_counts_have_the_true_binomial_law(copies, rate):
+    law = merged_law(copies, rate)
+    expected = stats.binom.pmf(np.rint(law.values * copies), copies, 1 - rate)
+    assert np.abs(law.masses / WORDS - expected).max() < 2e-8
+    assert expected.sum() > 1 - 1e-8
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.2, 1e-4])
+@pytest.mark.parametrize("variance", [1.001 * EXACT_VARIANCE, 1e6, 1e11])
+def test_large_counts_keep_the_moments_the_bulk_and_the_tails(rate, variance):
+    copies = round(variance / rate / (1 - rate))
+    law, true = merged_law(copies, rate), stats.binom(copies, 1 - rate)
+    chances, counts = law.masses / WORDS, law.values * copies
+    assert chances @ counts == pytest.approx(true.mean(), rel=1e-13)
+    assert chances @ (counts - true.mean()) ** 2 == pytest.approx(true.var(), rel=1e-6)
+    below = np.cumsum(chances)
+    assert (
+        max(np.abs(below - true.cdf(counts)).max(), np.abs(below - chances - true.cdf(counts)).max()) <= 0.005
+    )
+    for sigmas in (4, 5):
+        assert chances[counts > true.mean() + sigmas * true.std()].sum() == pytest.approx(
+            true.sf(true.mean() + sigmas * true.std()), rel=0.1
+        )
+        assert chances[counts < true.mean() - sigmas * true.std()].sum() == pytest.approx(
+            true.cdf(true.mean() - sigmas * true.std()), rel=0.1
+        )
