@@ -1,14 +1,14 @@
 """What the commands share: their inputs, and what they say about where a check ran."""
 
 import os
-from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import onnx
 
 from duacompiler.checking.bounds import fewest_draws
+from duacompiler.checking.cluster import DaskExecutor
 from duacompiler.checking.contract import Contract
 from duacompiler.files import check_targets
 from duacompiler.ir_schemas.errors import DuacError
@@ -26,9 +26,8 @@ def protect(targets: list[Path | None], *inputs: object) -> None:
     check_targets(targets, [item for item in inputs if isinstance(item, Path)])
 
 
-@contextmanager
-def executor_for(options: VerifyOptions) -> Iterator[Executor | None]:
-    yield options.executor
+def executor_for(options: VerifyOptions) -> AbstractContextManager[Executor | None]:
+    return DaskExecutor(options.scheduler) if options.scheduler else nullcontext(options.executor)
 
 
 def require_enough_draws(draws: int, contract: Contract) -> None:

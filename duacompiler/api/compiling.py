@@ -1,5 +1,6 @@
 """`duac compile`: import, size, export, check, and write."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from duacompiler.options import CompileOptions
 from duacompiler.reports.report import STORED_FIELDS, Report, check_fields, contract_fields, mean_fields
 from duacompiler.reports.sizes import assumed_reliable, size_fields, write_counts
 from duacompiler.reports.summary import summarize
-from duacompiler.reports.writing import write_reports
+from duacompiler.reports.writing import is_page, write_reports
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.session import provider_name
 
@@ -72,6 +73,12 @@ def compile(model: ModelSource, **keywords: Any) -> Compiled:
     with executor_for(options) as executor:
         job = Job(source, options, executor)
         result = _dry_run(job) if options.dry_run else _checked(job)
+    if any(map(is_page, options.report)):
+        epsilon = {name: limit for name, limit in result.report.epsilon.items() if 0 < limit < math.inf}
+        contract = job.contract.replace(epsilon=epsilon if len(epsilon) == len(job.held.floats) else None)
+        result = replace(
+            result, report=result.report.replace(sweep=job.explainer(contract).sweep(job.plain, result.ir))
+        )
     written = result.file is not None and options.output is not None
     result = replace(result, report=result.report.replace(output=str(options.output) if written else None))
     with staged() as staging:

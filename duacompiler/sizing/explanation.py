@@ -1,6 +1,6 @@
 """Measurements that put a compiled network in context: simpler rivals, mean mode, and other drop rates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -14,6 +14,7 @@ from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.filters import SMALLEST_RATE, FilterBlocks, Independent
 from duacompiler.ir_schemas.network import Edge, Ensemble, Model
+from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges, map_edges, map_filters, walk
 from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.runtime.draws import Steerable
@@ -42,6 +43,22 @@ def with_true_rates(model: Model, shift: float) -> Model:
         return filters.replace(law=law, input_rate=filters.input_rate and moved(filters.input_rate))
 
     return model.replace(network=map_filters(model.network, change))
+
+
+def rescaled_for(model: Model, rate: float) -> Model:
+    """The network with the same copies, as it would be built for one drop rate in all layers."""
+
+    def change(filters: FilterBlocks) -> FilterBlocks:
+        input_rate, factor = filters.input_rate, float(filters.law.keep) / (1 - rate)
+        factor *= 1 if input_rate is None else (1 - input_rate) / (1 - rate)
+        scale = filters.scale * (factor if filters.merge == "mean" else 1)
+        return filters.replace(law=Independent(drop_rate=rate), scale=scale, input_rate=input_rate and rate)
+
+    return model.replace(network=map_filters(model.network, change))
+
+
+def _has_ensembles(model: Model) -> bool:
+    return any(isinstance(node, Ensemble) for node in walk(model.network))
 
 
 def _one_vertex(edge: Edge) -> Edge:
@@ -77,6 +94,34 @@ class Explainer:
     def unprotected(self, plain: Model) -> Draws:
         return self.draws(EdgeReplication()(plain), "plain dropout")
 
+    def sweep(self, plain: Model, model: Model) -> list[dict[str, object]]:
+        """The network, one count for all at its size, and the source, each over a range of drop rates."""
+        copies = max(1, round(size_of(model).edges / size_of(plain).edges))
+        rivals = {"plain replication of equal size": copies, "source under plain dropout": 1}
+        networks = {"compiled": model} | {
+            name: EdgeReplication(copies=n)(plain) for name, n in rivals.items()
+        }
+        points: list[dict[str, object]] = []
+        for name, network in networks.items():
+            # The coefficients of an expansion are for its own rate alone.
+            fixed, nominal = _has_ensembles(network), nominal_rates(plain)
+            for rate in nominal[-1:] if fixed else sorted({0.02, 0.1, 0.3, 0.5, 0.7, 0.9, nominal[-1]}):
+                draws = self.draws(network if fixed else rescaled_for(network, rate), "other drop rates", 0.1)
+                scores = replace(self.criterion, agreement=None).scores(draws.errors)
+                error = (
+                    np.quantile(scores, 1 - self.contract.delta, method="higher")
+                    if self.rows.floats
+                    else np.nan
+                )
+                values = zip(
+                    ("error", "agreement", "accuracy"), (error, *draws.shares.mean(axis=0)), strict=False
+                )
+                points.append(
+                    {"network": name, "drop_rate": rate}
+                    | {k: None if np.isnan(v) else float(v) for k, v in values}
+                )
+        return points
+
     def _mean_mode(self, model: Model) -> Outputs:
         try:
             file = export_model(model, "mean")
@@ -91,7 +136,7 @@ class Explainer:
     def _bias(self, model: Model) -> float:
         """How far the network's centre is from the source, as a multiple of the contract's limit."""
         rows = self._some
-        if any(isinstance(node, Ensemble) for node in walk(model.network)):
+        if _has_ensembles(model):
             network, rng = Steerable.of(export_model(model, "seeded")), np.random.default_rng(self.bench.seed)
             runner = Runner(network.file, self.bench.batching, self.bench.provider)
             runs = [runner.run(rows.examples, network.draw(rng)) for _ in range(8)]

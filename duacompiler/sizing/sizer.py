@@ -48,7 +48,7 @@ class Sizer:
         self.fit, self.tune = rows[: len(rows) // 2], rows[len(rows) // 2 :]
         self.rng = generator(bench.seed, "blends")
         # New inputs hold some that are noisier than any of a few rows. Blends and a margin stand in for them.
-        self.margin = 1 + len(self.tune) ** -0.5
+        self.margin = 1.02 + 8 / len(self.tune)
         if contract.agreement is None:
             repeated = self.tune.examples[np.arange(max(len(self.tune), 128)) % len(self.tune)]
             with suppress(DuacError):  # The source may be undefined between its examples.
