@@ -4,14 +4,15 @@ import math
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt, StrictInt, model_validator
 
 from duacompiler.ir_schemas.base import Array, Record, broadcasts
 from duacompiler.ir_schemas.filters import FilterBlocks
 from duacompiler.ir_schemas.node import Node
 from duacompiler.ir_schemas.polynomial import Polynomial
 
-Attribute = int | float | str | tuple[int, ...] | tuple[float, ...] | tuple[str, ...] | Array
+# An attribute's type is its ONNX type, so 1.0 must never be read back as 1.
+Attribute = StrictInt | float | str | tuple[StrictInt, ...] | tuple[float, ...] | tuple[str, ...] | Array
 EdgeMap = Literal["dense", "left", "conv", "conv-transpose", "embedding", "operand"]
 
 

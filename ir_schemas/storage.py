@@ -48,6 +48,7 @@ class _Arrays:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         self.archive = archive
         self.members: dict[int, str] = {}
+        self.arrays: dict[str, Array] = {}
 
     def store(self, array: Array) -> dict[str, str]:
         if id(array) not in self.members:
@@ -58,10 +59,12 @@ class _Arrays:
         return {"array": self.members[id(array)], "dtype": array.dtype.name}
 
     def fetch(self, reference: dict[str, str]) -> Array:
-        with self.archive.open(reference["array"]) as stream:
-            array: Array = np.lib.format.read_array(stream, allow_pickle=False)
-        narrow = getattr(ml_dtypes, reference["dtype"], None)
-        return array if narrow is None else array.view(narrow)
+        if (member := reference["array"]) not in self.arrays:
+            with self.archive.open(member) as stream:
+                array = np.lib.format.read_array(stream, allow_pickle=False)
+            narrow = getattr(ml_dtypes, reference["dtype"], None)
+            self.arrays[member] = array if narrow is None else array.view(narrow)
+        return self.arrays[member]
 
 
 def write_ir(model: Model, stream: IO[bytes]) -> None:

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from duacompiler.checking.check import Check, Criterion
+from duacompiler.checking.trial import Draws
+
+
+def checked(errors, row_errors=None, rows=1000, **settings):
+    errors = np.asarray(errors, float)[:, None]
+    row_errors = np.zeros_like(errors) if row_errors is None else np.asarray(row_errors, float)[:, None]
+    check = Check(Criterion(np.ones(1)), len(errors), rows, 0.05, 0.01, **settings)
+    for start in range(0, len(errors), 50):
+        part = slice(start, start + 50)
+        if not check.add(Draws(errors[part], row_errors[part], np.full((len(errors[part]), 3), np.nan))):
+            break
+    return check
+
+
+def test_the_bound_on_single_rows_counts_each_row_once():
+    errors = np.zeros(2000)
+    errors[:3] = 2
+    assert checked(errors, errors, rows=1000).passed
+    assert not checked(errors, errors, rows=100).passed
+
+
+def test_a_clear_failure_stops_early_and_the_level_it_reports_passes():
+    errors = np.random.default_rng(0).normal(3, 0.3, 2000)
+    check = checked(errors)
+    assert not check.passed and check.batches.seen <= 100
+    assert checked(errors / check.passing_level()).passed
+
+
+def test_without_a_contract_the_level_is_the_least_that_passes():
+    errors = np.random.default_rng(0).exponential(3, 2000)
+    check = checked(errors, binding=False)
+    level = check.passing_level()
+    assert checked(errors / level).passed and not checked(errors / level * 1.0001).passed
+    assert check.verdict(check.batches)[1] <= 0.05
+    assert check.norms()[:, 0] == pytest.approx([np.mean(errors**q) ** (1 / q) for q in (1, 2, 4)])
+
+
+def test_one_infinite_error_fails_the_check():
+    assert not checked([np.inf] + [0] * 1999).passed
+
+
+def test_draws_can_refute_a_proof():
+    errors = 2 * (np.random.default_rng(0).random(2000) < 0.045)
+    assert checked(errors, proved=0.045).passed and not checked(errors, proved=0.01).passed
+
+
+def test_agreement_allows_exactly_its_share_of_changed_classes():
+    shares = np.array([[0.99], [0.989]])
+    assert (Criterion(np.zeros(0), 0.99, 1000).scores(np.zeros((2, 0)), shares) > 1).tolist() == [False, True]

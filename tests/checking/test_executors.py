@@ -1,0 +1,57 @@
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+
+import duacompiler as duac
+from tests.networks import mlp
+
+SOURCE = mlp(4, 8, 2)
+
+
+@pytest.fixture(scope="module")
+def compiled():
+    return duac.compile(SOURCE, epsilon="5%").model
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_threads_give_the_result_of_one_process(compiled, workers):
+    with ThreadPoolExecutor(workers) as executor:
+        assert duac.verify(SOURCE, compiled, executor=executor) == duac.verify(SOURCE, compiled)
+
+
+def test_processes_give_the_result_of_one_process(compiled):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
+        assert duac.verify(SOURCE, compiled, executor=executor) == duac.verify(SOURCE, compiled)
+
+
+def test_a_dask_cluster_gives_the_same_result_though_a_worker_is_killed_midway(compiled):
+    distributed = pytest.importorskip("distributed")
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
+        victim, unfinished = next(iter(client.run(os.getpid).values())), []
+
+        def kill_once_work_is_under_way():
+            for _ in range(30000):
+                states = [task.state for task in list(cluster.scheduler.tasks.values())]
+                if states.count("memory") > 2 and "processing" in states:
+                    os.kill(victim, signal.SIGKILL)
+                    unfinished.append(len(states) - states.count("memory"))
+                    return
+                time.sleep(0.002)
+
+        killer = threading.Thread(target=kill_once_work_is_under_way)
+        killer.start()
+        report = duac.verify(SOURCE, compiled, scheduler=cluster.scheduler_address, draws=16000)
+        killer.join()
+    assert unfinished[0] > 0
+    assert report == duac.verify(SOURCE, compiled, draws=16000)

@@ -1,0 +1,61 @@
+import numpy as np
+import onnx
+import pytest
+
+import duacompiler as duac
+from duacompiler.runtime import onnx_file
+from duacompiler.runtime.examples import Examples
+from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.runner import Batching, Runner, find_batching
+from duacompiler.runtime.surgery import drawn_values
+from tests.networks import mlp, normal, parse, run
+
+W, ROWS = normal(3, 3), Examples({"x": normal(9, 1, 3)})
+SEED = {"duac_seed": np.array([1, 2], np.int32)}
+
+
+@pytest.mark.parametrize(
+    ("batch", "tail", "expected"),
+    [
+        ("N", "y = Identity (h)", Batching({"x": 0}, {"y": 0})),
+        (1, "y = Transpose (h)", Batching({"x": 0}, {"y": 1})),
+        (1, "y = Reshape (h, one)", None),
+        ("N", "y = Softmax <axis = 0> (h)", None),
+        ("N", "y = ReduceMean (h)", None),
+    ],
+    ids=["open", "only declared fixed", "really fixed", "rows interact", "rows are pooled"],
+)
+def test_batches_are_used_only_where_they_give_what_single_rows_give(batch, tail, expected):
+    source = parse(
+        f"g (float[{batch}, 3] x) => (float[A, B] y) {{ h = MatMul (x, w) {tail} }}", w=W, one=[1, 3]
+    )
+    batching = find_batching(OnnxFile.load(source), ROWS)
+    assert batching == expected
+    compiled = duac.export(duac.opt(source, passes=["edge-replication:copies=9"]), "seeded")
+    found = Runner(OnnxFile.load(compiled), batching).run(ROWS, SEED)["y"]
+    np.testing.assert_allclose(found, [run(compiled, **ROWS.feeds(k), **SEED) for k in range(9)], atol=1e-5)
+
+
+def test_rows_that_run_one_by_one_share_one_sampling_of_each_weight():
+    compiled = duac.export(duac.opt(mlp(3, 4, 2), passes=["edge-replication:copies=9"]), "seeded")
+    weights = [node.input[1] for node in compiled.graph.node if node.op_type == "Gemm"]
+    assert drawn_values(OnnxFile.load(compiled), set(SEED)) == sorted(weights)
+
+
+def test_external_data_come_in_and_go_out_to_another_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(onnx_file, "MAX_INLINE_BYTES", 10_000)
+    source, x = mlp(60, 50, 2), normal(3, 60)
+    expected = run(source, x=x)
+    for folder in ("in", "out"):
+        (tmp_path / folder).mkdir()
+    path = tmp_path / "in" / "m.onnx"
+    onnx.save(source, path, save_as_external_data=True, location="weights", size_threshold=0)
+    with pytest.raises(duac.DuacError, match="never overwritten"):
+        duac.compile(path, output=tmp_path / "in" / "weights")
+    duac.compile(path, output=tmp_path / "out" / "c.onnx", draws=200)
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["c.onnx", "c.onnx.data"]
+    assert duac.verify(path, tmp_path / "out" / "c.onnx", draws=1000).passed
+    (tmp_path / "in" / "weights").unlink()
+    np.testing.assert_allclose(run(tmp_path / "out" / "c.onnx", x=x), expected, atol=0.05)
+    with pytest.raises(duac.DuacError, match="external data"):
+        duac.compile(path)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from duacompiler.sizing.allocation import Allocation
+from duacompiler.sizing.levels import level_counts
+from duacompiler.sizing.search import tail_level
+
+
+@pytest.mark.parametrize(("draws", "rate", "slack"), [(1500, 0.02, 0.04), (48, 0.004, 0.25)])
+def test_the_tail_fit_finds_the_quantile_of_a_maximum(draws, rate, slack):
+    rng, true = np.random.default_rng(0), stats.norm.isf((1 - (1 - rate) ** (1 / 50)) / 2)
+    found = [tail_level(np.abs(rng.normal(size=(draws, 50))).max(axis=1), rate) for _ in range(20)]
+    assert np.array(found) == pytest.approx(true, rel=slack)
+
+
+@given(st.lists(st.just(0.0) | st.floats(1e-6, 1e6), min_size=1, max_size=20), st.floats(1e-3, 1e20))
+def test_counts_are_near_their_ideal_and_zero_only_for_zero(ideal, scale):
+    ideal = np.array(ideal)
+    counts = Allocation({"a": ideal}).at(scale)["a"].dense(ideal.shape)
+    assert np.array_equal(counts == 0, ideal == 0)
+    assert np.all(np.abs(np.log2(counts[ideal > 0] / np.maximum(1, scale * ideal[ideal > 0]))) < 0.76)
+
+
+@given(st.floats(1, 1e4), st.booleans())
+def test_levels_only_grow_with_the_scale(scale, tree):
+    small, large = (level_counts([3, 1, 2], [8, 64, 8], tree, False, 0.01, s) for s in (scale, 3 * scale))
+    assert all(a <= b for a, b in zip(small, large, strict=True)) and small != large
