@@ -14,8 +14,10 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 
 Row = tuple[int, list[str]]
+ToNumber = Callable[[str], float | None]
 _SPELLINGS = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": " ", "'": " "})
 _WORDS = {"true": 1.0, "false": 0.0}
+_MISSING = re.compile(r"#N/A|#[A-Z][A-Z/0]+[!?]|(?i:n/a|null)|NA")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -40,8 +42,7 @@ def read_table(path: Path) -> Table:
     lines = read_text(path).split("\n")
     separator = _separator(lines)
     try:
-        to_number = _number_reader(_decimal_mark(path, lines, separator))
-        return _table(path, _rows(lines, separator), to_number)
+        return _table(path, _rows(lines, separator), _decimal_mark(path, lines, separator))
     except csv.Error as error:
         raise DuacError(f"{path} is not a CSV file: {error}") from error
 
@@ -55,9 +56,10 @@ def _separator(lines: list[str]) -> str:
 def _rows(lines: list[str], separator: str) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for cells in reader:
-        while cells and not cells[-1].strip():
+        # A pair of quotes is how a file of one column tells an empty cell from an empty line.
+        while cells and not cells[-1].strip() and lines[reader.line_num - 1] != '""':
             cells.pop()
-        if cells and not cells[0].startswith(("#", "sep=")):
+        if cells and (not cells[0].startswith(("#", "sep=")) or _MISSING.fullmatch(cells[0].strip())):
             yield reader.line_num, cells
 
 
@@ -86,7 +88,7 @@ def _decimal_mark(path: Path, lines: list[str], separator: str) -> str:
     return "."
 
 
-def _number_reader(decimal: str) -> Callable[[str], float | None]:
+def _number_reader(decimal: str) -> ToNumber:
     group = "[ .]" if decimal == "," else "[ ,]"
     whole = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|\d*"
     pattern = re.compile(rf"([+-]?)({whole})(?:[{decimal}](\d*))?([eE][+-]?\d+)?")
@@ -103,33 +105,64 @@ def _number_reader(decimal: str) -> Callable[[str], float | None]:
     return to_number
 
 
-def _table(path: Path, rows: Iterator[Row], to_number: Callable[[str], float | None]) -> Table:
-    header: list[str] | None = None
-    for line, cells in rows:
-        numbers = [to_number(cell) for cell in cells if cell.strip()]
-        # pandas names columns 0, 1, 2, … when they have no names.
-        numbered = header is None and len(numbers) > 2 and numbers == list(range(len(numbers)))
-        if numbers.count(None) * 2 <= len(numbers) and not numbered:
-            rows = chain([(line, cells)], rows)
+def _is_heading(cells: list[str], to_number: ToNumber, first: bool) -> bool:
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    numbers = [number for cell in filled if (number := to_number(cell)) is not None]
+    words = [cell for cell in filled if to_number(cell) is None and not _MISSING.fullmatch(cell)]
+    # Columns may be named by their numbers, as pandas does: 0, 1, 2, and then perhaps "count".
+    numbered = (
+        first and (len(filled) > 2 or not cells[0]) and numbers == list(range(len(filled) - len(words))) != []
+    )
+    return len(words) * 2 > len(filled) or numbered
+
+
+def _header(path: Path, headings: list[Row], width: int) -> list[str] | None:
+    """The last row of text above the numbers, unless it is a title."""
+    if not headings:
+        return None
+    line, cells = headings[-1]
+    if len(cells) == 1 < width and " " in cells[0].strip():
+        return None
+    if any(above == line - 1 and len(names) == len(cells) == width for above, names in headings):
+        raise DuacError(
+            f"{path}, line {line}: expected a number, not {cells[0]!r}; keep a single row of names"
+        )
+    return [cell.strip() for cell in cells]
+
+
+def _table(path: Path, rows: Iterator[Row], decimal: str) -> Table:
+    to_number = _number_reader(decimal)
+    headings: list[Row] = []
+    for first in rows:
+        if not _is_heading(first[1], to_number, not headings):
             break
-        header = [cell.strip() for cell in cells]
+        headings.append(first)
+    else:
+        raise DuacError(f"{path} holds no row of numbers")
+    header = _header(path, headings, len(first[1]))
+    skip, width = int(header is not None and not header[0]), len(header or first[1])
     values: list[Array] = []
     lines: list[int] = []
-    for line, cells in rows:
-        if not values:
-            header = None if header and len(header) == 1 < len(cells) and " " in header[0] else header
-            skip = int(bool(header) and not (header or [""])[0])
-            width = len(header or cells)
+    for line, cells in chain([first], rows):
         if len(cells) != width:
-            raise DuacError(f"{path}, line {line}: expected {width} columns, found {len(cells)}")
-        row = list(map(to_number, cells[skip:]))
-        if None in row:
+            raise DuacError(
+                f"{path}, line {line}: expected {width} columns, found {len(cells)}; give every row a number "
+                "in each column"
+            )
+        row = _plain_numbers(cells[skip:]) if decimal == "." else None
+        if row is None and None in (row := list(map(to_number, cells[skip:]))):
             column = skip + row.index(None)
             raise DuacError(
-                f"{path}, line {line}, column {column + 1}: expected a number, not {cells[column]!r}"
+                f"{path}, line {line}, column {column + 1}: expected a number, not {cells[column]!r:.60}"
             )
         values.append(np.array(row))
         lines.append(line)
-    if not values:
-        raise DuacError(f"{path} holds no row of numbers")
     return Table(header and header[skip:], np.stack(values), lines)
+
+
+def _plain_numbers(cells: list[str]) -> list[float | None] | None:
+    """The quick way, for a row as programs write it."""
+    try:
+        return None if "_" in "".join(cells) else list(map(float, cells))
+    except ValueError:
+        return None
