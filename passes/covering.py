@@ -1,0 +1,84 @@
+"""Chooses where to cut each term so that few different parts are left.
+
+Every set spreads a share of 1 over its possible cuts, and a part's load is the share that rests on it. A part
+costs a set less the more load others put on it. Each round moves the shares toward the cheaper cuts, more
+decisively than the round before, for all sets at once.
+"""
+
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+
+from duacompiler.ir_schemas.base import Array
+from duacompiler.passes.factoring import Factoring, Sets, Splitter, factor
+from duacompiler.passes.pair_merging import merge_pairs
+
+_SHARPNESS = np.geomspace(4, 30, 12)
+_STEP = 0.8
+_ALL_CUTS_UP_TO = 8
+_MAX_CUTS = 2**21  # For all sets of one size together.
+_BUILT_LOAD = 1e3
+_MAX_MERGING_WORK = 2**24
+
+
+@cache
+def _cuts(size: int) -> Array:
+    """Flags [cuts, size] for the smaller part of each even cut. Long sets are cut as a ring is."""
+    smaller, equal = size // 2, size % 2 == 0
+    if size > _ALL_CUTS_UP_TO:
+        starts = np.arange(smaller if equal else size)[:32]
+        return (np.arange(size) - starts[:, None]) % size < smaller
+    parts = [part for part in combinations(range(size), smaller) if 0 in part or not equal]
+    return np.array([[i in part for i in range(size)] for part in parts])
+
+
+def cover(sets: Sets, variables: int) -> Factoring:
+    """The covering heuristic. Where long terms have few large parts in common, it also tries their pairs."""
+    best = factor(sets, variables, _SharedCuts(variables))
+    count, longest = sum(map(len, sets.values())), max(sets, default=0)
+    if longest > 4 and len(best.operands) > 0.75 * count and count * longest**3 <= _MAX_MERGING_WORK:
+        return min(best, merge_pairs(sets, variables), key=lambda factoring: len(factoring.operands))
+    return best
+
+
+class _SharedCuts(Splitter):
+    def __init__(self, variables: int) -> None:
+        self.random = np.random.default_rng(0)
+        # Parts are told apart by sums of these. A collision could cost a unit, but not change the result.
+        self.tags = self.random.integers(2**63, size=variables)
+
+    def smallest(self, largest: int) -> int:
+        return (largest + 1) // 2 + 1
+
+    def split(self, sets: Sets, built: Sets) -> Sets:
+        cuts = {k: _cuts(k)[: max(3, _MAX_CUTS // len(rows))] for k, rows in sets.items()}
+        if 2 in sets:
+            return {2: np.broadcast_to(cuts[2], sets[2].shape)}
+        tags = [self._part_tags(sets[k], cuts[k]) for k in sets]
+        ready = [self.tags[rows].sum(axis=1) for rows in built.values()]
+        unique, numbers = np.unique(np.concatenate([*tags, *ready], axis=None), return_inverse=True)
+        *pieces, free = np.split(numbers, np.cumsum([tag.size for tag in tags]))
+        parts = [piece.reshape(tag.shape) for piece, tag in zip(pieces, tags, strict=True)]
+        shares = self._settle(parts, _BUILT_LOAD * np.bincount(free, minlength=len(unique)))
+        return {k: cuts[k][share.argmax(axis=0)] for k, share in zip(sets, shares, strict=True)}
+
+    def _part_tags(self, rows: Array, cuts: Array) -> Array:
+        """[parts, cuts, sets]. A single variable is no part, as it costs nothing."""
+        tags = self.tags[rows].T
+        smaller = cuts.astype(np.int64) @ tags
+        larger = tags.sum(axis=0) - smaller
+        return np.stack([larger] if len(tags) == 3 else [larger, smaller])
+
+    def _settle(self, parts: list[Array], base: Array) -> list[Array]:
+        # The noise breaks ties, so that sets with equal choices come to agree.
+        shares = [self.random.uniform(0.97, 1.03, part.shape[1:]) / part.shape[1] for part in parts]
+        places = np.concatenate(parts, axis=None)
+        for sharpness in _SHARPNESS:
+            resting = [share for share, part in zip(shares, parts, strict=True) for _ in part]
+            load = base + np.bincount(places, np.concatenate(resting, axis=None), len(base))
+            for share, part in zip(shares, parts, strict=True):
+                cost = (0.5 / (0.5 + load[part] - share)).sum(axis=0)
+                wish = np.exp(-sharpness * cost)
+                share += _STEP * (wish / wish.sum(axis=0) - share)
+        return shares
