@@ -1,0 +1,56 @@
+"""Runs the exported network in onnxruntime, and compares it with the source."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from duacompiler.boltzmann.law import looked_up
+from duacompiler.boltzmann.options import ALL_STATES_UP_TO, DEFAULT_SAMPLES
+from duacompiler.boltzmann.sources import Source
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.polynomial import bits_of
+from duacompiler.passes.pairwise_form import PairwiseForm
+from duacompiler.passes.polynomial_algebra import log_weights
+from duacompiler.runtime.session import Session
+
+_BATCH_ELEMENTS = 2**21
+
+
+@dataclass(frozen=True)
+class Check:
+    """`error` is the largest difference in log weight on `states` states."""
+
+    states: int
+    exhaustive: bool
+    error: float
+
+
+def check_network(session: Session, source: Source, form: PairwiseForm, samples: int | None) -> Check:
+    n = form.variables
+    exhaustive = samples is None and n <= ALL_STATES_UP_TO
+    states = 2**n if exhaustive else samples or DEFAULT_SAMPLES
+    expected: Callable[[Array], Array] = source.polynomial.evaluate
+    if source.log_weights is not None:
+        expected = looked_up(source.log_weights)
+    elif n <= ALL_STATES_UP_TO:
+        expected = looked_up(log_weights(source.polynomial))
+    size = max(2, _BATCH_ELEMENTS // (len(form.linear) + len(form.rows)))
+    errors = []
+    for bits in (_all_states if exhaustive else _sampled_states)(n, states, size):
+        x = np.where(bits, 1.0, -1.0 if form.vartype == "SPIN" else 0.0)
+        errors.append(np.abs(session.run({"x": x})["log_weight"] - expected(bits)).max())
+    return Check(states, exhaustive, float(np.max(errors)))
+
+
+def _all_states(n: int, states: int, size: int) -> Iterator[Array]:
+    for start in range(0, states, size):
+        yield bits_of(np.arange(start, min(start + size, states)), n)
+
+
+def _sampled_states(n: int, states: int, size: int) -> Iterator[Array]:
+    """From all off to all on. Long terms count only in states that are nearly all on."""
+    random, densities = np.random.default_rng(0), np.linspace(0, 1, states)[:, None]
+    for start in range(0, states, size):
+        density = densities[start : start + size]
+        yield random.random((len(density), n)) < density

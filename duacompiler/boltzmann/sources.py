@@ -1,0 +1,170 @@
+"""What `duac boltzmann` reads: a table of weights, observations, or a polynomial."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from duacompiler.boltzmann.law import state_numbers
+from duacompiler.boltzmann.terms import machine, parse_vartype, polynomial_of
+from duacompiler.boltzmann.theta import as_weights, default_floor
+from duacompiler.data.spreadsheet import read_table, read_text
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.polynomial import Polynomial
+from duacompiler.passes.polynomial_algebra import require_table_size
+from duacompiler.passes.subset_transforms import subset_sums
+
+# A file, an array of weights, or what a .json file would hold.
+SourceLike = str | os.PathLike[str] | ArrayLike | Mapping[str, Any]
+_WEIGHT_COLUMNS = ("weight", "count", "probability")
+_SIGNS = {"energy": -1, "log_weight": 1}
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table also has its own `log_weights`, in which `floor` stands for the weight of `zeros` states."""
+
+    polynomial: Polynomial
+    labels: list[Hashable]
+    log_weights: Array | None = None
+    zeros: int = 0
+    floor: float | None = None
+
+
+def read_source(source: SourceLike, floor: float | None = None) -> Source:
+    if isinstance(source, Mapping):
+        return _from_document(source, floor)
+    if not isinstance(source, str | os.PathLike):
+        return _from_weights(as_weights(source), None, floor)
+    path = Path(source)
+    if not path.is_file():
+        raise DuacError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+    try:
+        match path.suffix.lower():
+            case ".npy":
+                return _from_weights(as_weights(_mapped(path), str(path)), None, floor)
+            case ".csv":
+                return _from_weights(*_tally(path), floor)
+            case ".json":
+                return _from_json(path, floor)
+    except OSError as error:
+        raise DuacError(f"cannot read {path}: {error.strerror or error}") from error
+    raise DuacError(f"{path} must be a .npy or .csv table, or a .json polynomial")
+
+
+def _mapped(path: Path) -> Array:
+    """Mapping reads the header alone, and refuses arrays of objects, so nothing is unpickled."""
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except Exception as error:  # A damaged header raises whatever Python's parser does.
+        raise DuacError(f"{path} is not a whole .npy file of numbers: {error}") from error
+
+
+def _from_weights(weights: Array, names: list[str] | None, floor: float | None) -> Source:
+    labels: list[Hashable] = [*(names or (f"x{i}" for i in range(1, weights.size.bit_length())))]
+    zeros = weights.size - int(np.count_nonzero(weights))
+    floor = (floor or default_floor(weights)) if zeros else None
+    values = np.log(np.where(weights == 0, floor, weights) if floor else weights)
+    return Source(
+        machine(labels, _without_rounding(subset_sums(values, -1), values)), labels, values, zeros, floor
+    )
+
+
+def _without_rounding(theta: Array, values: Array) -> Array:
+    """Drops the terms that are only rounding, so that the table of a sparse machine gives a sparse one."""
+    if np.all(real := np.abs(theta) > _ROUNDING):
+        return theta
+    cleaned = theta * real
+    return cleaned if np.abs(subset_sums(cleaned) - values).max() <= _ROUNDING else theta
+
+
+def _tally(path: Path) -> tuple[Array, list[str] | None]:
+    """The total weight of each state, and the variables' names."""
+    table = read_table(path)
+    names = table.header or [f"x{i + 1}" for i in range(table.values.shape[1])]
+    weighted = np.array([name.lower() in _WEIGHT_COLUMNS for name in names])
+    variables = [name for name, flag in zip(names, weighted, strict=True) if not flag]
+    if weighted.sum() > 1 or not variables:
+        raise DuacError(f"{path} needs a 0/1 column for each variable, and at most one column of weights")
+    if bad := [name for name, count in Counter(variables).items() if count > 1 or not name]:
+        raise DuacError(f"{path}: give each column a name of its own; {bad[0]!r} is empty or used twice")
+    values = table.values
+    fine = np.where(weighted, np.isfinite(values) & (values >= 0), (values == 0) | (values == 1))
+    if not fine.all():
+        row, column = np.argwhere(~fine)[0]
+        rule = (
+            "a weight must be a finite number, and cannot be negative or NaN"
+            if weighted[column]
+            else f"a variable is 0 or 1, and a column of weights is named {' or '.join(_WEIGHT_COLUMNS)}"
+        )
+        raise DuacError(
+            f"{path}, line {table.lines[row]}: {names[column]!r} is {values[row, column]:g}; {rule}"
+        )
+    require_table_size(len(variables), str(path), "keep fewer columns, or give the terms of a polynomial")
+    weights = values[:, weighted][:, 0] if weighted.any() else None
+    totals = np.bincount(state_numbers(values[:, ~weighted]), weights, 1 << len(variables))
+    return as_weights(totals, str(path)), variables
+
+
+def _single_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
+        raise ValueError(f"the key {twice[0]!r} appears twice")
+    return dict(pairs)
+
+
+def _from_json(path: Path, floor: float | None) -> Source:
+    text = read_text(path)
+    try:
+        return _from_document(json.loads(text, object_pairs_hook=_single_keys), floor)
+    except DuacError as error:
+        raise type(error)(f"{path}: {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise DuacError(f"{path} is not valid JSON: {error}") from error
+
+
+def _are_labels(labels: object) -> bool:
+    return isinstance(labels, list | tuple) and all(type(label) in (str, int) for label in labels)
+
+
+def _from_document(document: object, floor: float | None) -> Source:
+    keys = [key for key in _SIGNS if key in document] if isinstance(document, Mapping) else []
+    if not isinstance(document, Mapping) or len(keys) != 1 or "vartype" not in document:
+        raise DuacError(
+            'a polynomial needs "vartype", and either "energy" or "log_weight", as in '
+            '{"vartype": "BINARY", "energy": [[["a", "b", "c"], 1.5]]}'
+        )
+    if unknown := [key for key in document if key not in ("vartype", "variables", *keys)]:
+        raise DuacError(
+            f'the key {unknown[0]!r} is none of "vartype", "variables" and "{keys[0]}"; remove it'
+        )
+    if floor is not None:
+        raise DuacError("--floor replaces the zeros of a table, and a polynomial has none; leave it out")
+    terms, variables = document[keys[0]], document.get("variables")
+    if variables is not None and not _are_labels(variables):
+        raise DuacError('"variables" must be a list of names or whole numbers')
+    if not isinstance(terms, list | tuple | Mapping):
+        raise DuacError(f'"{keys[0]}" must be a list of terms, such as [["a", "b", "c"], 1.5]')
+    terms = list(terms.items()) if isinstance(terms, Mapping) else terms
+    for number, term in enumerate(terms, 1):
+        paired = isinstance(term, list | tuple) and len(term) == 2
+        if not (
+            paired and _are_labels(term[0]) and isinstance(term[1], Real) and not isinstance(term[1], bool)
+        ):
+            raise DuacError(
+                f'term {number} is {term!r:.80}; write names and a number, as in [["a", "b", "c"], 1.5]'
+            )
+    polynomial, labels = polynomial_of(terms, parse_vartype(document["vartype"]), _SIGNS[keys[0]], variables)
+    if not labels:
+        raise DuacError("the polynomial has no variables; give at least one term with a variable")
+    if len(set(polynomial.variables)) < len(labels):
+        raise DuacError('a variable is named both by a number and by its text, as 1 and "1"; use one of them')
+    return Source(polynomial, labels)
