@@ -12,6 +12,7 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.polynomial import bits_of
 from duacompiler.passes.pairwise_form import PairwiseForm
 from duacompiler.passes.polynomial_algebra import log_weights
+from duacompiler.progress import progress
 from duacompiler.runtime.session import Session
 
 _BATCH_ELEMENTS = 2**21
@@ -37,9 +38,11 @@ def check_network(session: Session, source: Source, form: PairwiseForm, samples:
         expected = looked_up(log_weights(source.polynomial))
     size = max(2, _BATCH_ELEMENTS // (len(form.linear) + len(form.rows)))
     errors = []
-    for bits in (_all_states if exhaustive else _sampled_states)(n, states, size):
-        x = np.where(bits, 1.0, -1.0 if form.vartype == "SPIN" else 0.0)
-        errors.append(np.abs(session.run({"x": x})["log_weight"] - expected(bits)).max())
+    with progress("Checking", states) as advance:
+        for bits in (_all_states if exhaustive else _sampled_states)(n, states, size):
+            x = np.where(bits, 1.0, -1.0 if form.vartype == "SPIN" else 0.0)
+            errors.append(np.abs(session.run({"x": x})["log_weight"] - expected(bits)).max())
+            advance(len(bits))
     return Check(states, exhaustive, float(np.max(errors)))
 
 

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from duacompiler.boltzmann.law import state_numbers
 from duacompiler.boltzmann.terms import machine, parse_vartype, polynomial_of
 from duacompiler.boltzmann.theta import as_weights, default_floor
+from duacompiler.data.dataset import read_arrays
 from duacompiler.data.spreadsheet import read_table, read_text
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
@@ -51,7 +52,7 @@ def read_source(source: SourceLike, floor: float | None = None) -> Source:
     try:
         match path.suffix.lower():
             case ".npy":
-                return _from_weights(as_weights(_mapped(path), str(path)), None, floor)
+                return _from_weights(as_weights(read_arrays(path), str(path)), None, floor)
             case ".csv":
                 return _from_weights(*_tally(path), floor)
             case ".json":
@@ -59,14 +60,6 @@ def read_source(source: SourceLike, floor: float | None = None) -> Source:
     except OSError as error:
         raise DuacError(f"cannot read {path}: {error.strerror or error}") from error
     raise DuacError(f"{path} must be a .npy or .csv table, or a .json polynomial")
-
-
-def _mapped(path: Path) -> Array:
-    """Mapping reads the header alone, and refuses arrays of objects, so nothing is unpickled."""
-    try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except Exception as error:  # A damaged header raises whatever Python's parser does.
-        raise DuacError(f"{path} is not a whole .npy file of numbers: {error}") from error
 
 
 def _from_weights(weights: Array, names: list[str] | None, floor: float | None) -> Source:

@@ -16,7 +16,7 @@ Function = Callable[[Array], Array]
 _FLOOR_SHARE = 1e-9
 
 
-def as_table(values: ArrayLike, what: str = "the table") -> Array:
+def as_table(values: object, what: str = "the table") -> Array:
     """One finite float64 for each state. The size is checked before any value is read."""
     try:
         table = np.asarray(values)
@@ -40,7 +40,7 @@ def as_table(values: ArrayLike, what: str = "the table") -> Array:
     return table
 
 
-def as_weights(values: ArrayLike, what: str = "the table") -> Array:
+def as_weights(values: object, what: str = "the table") -> Array:
     weights = as_table(values, what)
     _require(weights >= 0, weights, what, "a weight cannot be negative")
     if not weights.any():

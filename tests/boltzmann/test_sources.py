@@ -84,7 +84,7 @@ def test_the_table_of_a_sparse_machine_has_its_terms_alone():
         (".npy", npy([0, 0]), "is zero"),
         (".npy", npy(np.ones((2, 2))), "shape"),
         (".npy", npy([1j, 1]), "real numbers"),
-        (".npy", npy(np.ones(8))[:-1], "not a whole .npy"),
+        (".npy", npy(np.ones(8))[:-1], "cannot read"),
         (".csv", CSV.replace(",4", ",-4"), "line 5: 'count' is -4"),
         (".csv", CSV.replace("count", "freq"), "line 3: 'freq' is 2.*named weight"),
         (".csv", CSV.replace("b,", "a,"), "used twice"),
@@ -132,7 +132,7 @@ def test_nothing_is_unpickled(tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "unpickled"),)
 
-    with pytest.raises(DuacError, match="file of numbers"):
+    with pytest.raises(DuacError, match="cannot read"):
         read(tmp_path, ".npy", npy(np.array([MakesAFolder(), 1])))
     assert not (tmp_path / "unpickled").exists()
 
