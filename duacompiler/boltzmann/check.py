@@ -15,7 +15,7 @@ from duacompiler.passes.polynomial_algebra import log_weights
 from duacompiler.progress import progress
 from duacompiler.runtime.session import Session
 
-_BATCH_ELEMENTS = 2**21
+_BATCH_ELEMENTS = 2**20
 
 
 @dataclass(frozen=True)
