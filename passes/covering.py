@@ -14,7 +14,7 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.passes.factoring import Factoring, Sets, Splitter, factor
 from duacompiler.passes.pair_merging import merge_pairs
 
-_SHARPNESS = np.geomspace(4, 30, 12)
+_SHARPNESS = np.geomspace(6, 30, 8)
 _STEP = 0.8
 _ALL_CUTS_UP_TO = 8
 _MAX_CUTS = 2**21  # For all sets of one size together.

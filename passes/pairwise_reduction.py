@@ -24,6 +24,7 @@ class PairwiseReduction(Pass):
     """
 
     name = "pairwise-reduction"
+    needs_filters = False
 
     method: Method = "auto"
 
@@ -79,7 +80,8 @@ class _Lowering:
     def drive(self, name: str, gates: GateLayer) -> str:
         read, places = np.unique(gates.sources, return_inverse=True)
         weights, bias = gates.weights.astype(np.float64), gates.bias.astype(np.float64)
-        if _as_matrix(read.size * bias.size, weights.size):
+        # Beside the couplings of a table its gates are few, and multiplying is quicker than gathering.
+        if self.form.couplings.ndim == 2 or _as_matrix(read.size * bias.size, weights.size):
             matrix = np.zeros((read.size, bias.size))
             np.add.at(matrix, (places.reshape(weights.shape), np.arange(bias.size)), weights)
             return self.edge(name, self.gather(read), matrix, bias)

@@ -34,11 +34,22 @@ def pairwise_form(polynomial: Polynomial, method: Method = "auto") -> PairwiseFo
         return _from_table(polynomial)
     _check_size(polynomial)
     terms = polynomial.terms()
-    names = ("halves", "cover") if method == "auto" else (method,)
-    forms = [_from_terms(terms, n, polynomial.vartype, name) for name in names]
-    best = min(forms, key=lambda form: form.added_units)
+    best = _from_terms(terms, n, polynomial.vartype, "cover" if method == "auto" else method)
+    if method == "auto" and _fewest_by_halves(terms, n) <= best.added_units:
+        best = min(_from_terms(terms, n, polynomial.vartype, "halves"), best, key=lambda f: f.added_units)
     table_units = 2 ** (n // 2) + 2 ** (n - n // 2) - n - 2 if tabled and n <= 16 else np.inf
     return _from_table(polynomial) if table_units < best.added_units else best
+
+
+def _fewest_by_halves(terms: Terms, n: int) -> int:
+    """A quick lower bound: the different products that are left of terms cut between the two halves."""
+    tags, parts = np.random.default_rng(0).integers(2**63, size=n), [np.zeros(0, np.int64)]
+    for k, (rows, _) in terms.items():
+        low = rows < (n + 1) // 2
+        for side in (low, ~low):
+            sizes = side.sum(axis=1)
+            parts.append((tags[rows] * side).sum(axis=1)[(sizes > 1) & (sizes < k)])
+    return int(np.count_nonzero(np.diff(np.sort(np.concatenate(parts)))))
 
 
 def _check_size(polynomial: Polynomial) -> None:

@@ -4,7 +4,7 @@ import json
 from html import escape
 
 from duacompiler.boltzmann.result import BoltzmannResult
-from duacompiler.ir_schemas.printer import printable
+from duacompiler.ir_schemas.errors import printable
 
 _STYLE = (
     "body{font:16px/1.5 system-ui,sans-serif;max-width:52rem;margin:2rem auto;padding:0 1rem}"

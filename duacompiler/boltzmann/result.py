@@ -15,9 +15,9 @@ from duacompiler.boltzmann.options import BoltzmannOptions
 from duacompiler.boltzmann.qubo import Qubo
 from duacompiler.boltzmann.sources import Source
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.errors import printable
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.polynomial import Polynomial
-from duacompiler.ir_schemas.printer import printable
 from duacompiler.passes.pairwise_form import PairwiseForm
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.session import Session
