@@ -6,7 +6,7 @@ and the compiled network recovers b from a as the most probable completion.
 
 import numpy as np
 
-from duacompiler.boltzmann.command import compile_boltzmann
+from duacompiler import compile_boltzmann
 
 A_BITS, B_BITS = 4, 4
 

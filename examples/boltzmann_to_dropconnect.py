@@ -3,7 +3,7 @@
 import numpy as np
 
 import duacompiler
-from duacompiler.boltzmann.command import compile_boltzmann
+from duacompiler import compile_boltzmann
 
 VARIABLES = 9
 EPSILON = 0.05

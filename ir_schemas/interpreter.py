@@ -117,7 +117,7 @@ class _Run:
         if isinstance(node, Ensemble):
             return self.ensemble(node, values)
         if not isinstance(node, Layer):
-            raise DuacError(f"run pairwise-reduction on {node.name!r} first")
+            return [node.evaluate(values[node.inputs[0]])]
         if node.op == "If":
             return self.network(node.graphs["then_branch" if operands[0] else "else_branch"], values)
         if node.op in _FUNCTIONS and not node.domain:

@@ -61,7 +61,7 @@ def _node(node: AnyNode) -> Iterator[str]:
         yield f"{start} {sizes}, coefficients {_span(node.coefficients)}"
         yield from ("  " + line for line in _network("body", node.body))
     else:
-        yield f"{start}{operands}"
+        yield f"{start} {operands}: {node.describe()}"
 
 
 def _filters(filters: FilterBlocks) -> str:

@@ -64,6 +64,8 @@ class AttachFilters(Pass):
     def apply(self, model: Model) -> Model:
         if any(edge.filters for edge in edges(model.network)):
             raise self.refuse("the model already has filters")
+        if any(node.kind == "polynomial" for node in walk(model.network)):
+            raise self.refuse("the model has higher-order edges; run pairwise-reduction first")
         layers = [node for node in walk(model.network) if isinstance(node, Layer)]
         opaque = [layer for layer in layers if layer.holds_weights]
         rates = self._rates([node.name for node in (*edges(model.network), *opaque)])

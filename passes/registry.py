@@ -10,6 +10,7 @@ from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.passes.first_layer_precomposition import FirstLayerPrecomposition
 from duacompiler.passes.input_copy import InputCopy
 from duacompiler.passes.keep_first_layer import KeepFirstLayer
+from duacompiler.passes.pairwise_reduction import PairwiseReduction
 from duacompiler.passes.subset_expansion import SubsetExpansion
 
 _ALL: tuple[type[Pass], ...] = (
@@ -20,6 +21,7 @@ _ALL: tuple[type[Pass], ...] = (
     InputCopy,
     KeepFirstLayer,
     FirstLayerPrecomposition,
+    PairwiseReduction,
 )
 PASSES = {kind.name: kind for kind in _ALL}
 _API_ONLY = {"blocks", "custom", "law", "laws", "per_block", "rates"}

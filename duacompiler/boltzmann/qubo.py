@@ -80,7 +80,7 @@ class Qubo:
         try:
             import dimod
         except ImportError as error:
-            raise DuacError("to_dimod needs dimod; run: pip install 'duacompiler[dimod]'") from error
+            raise DuacError("to_dimod needs dimod; run: pip install dimod") from error
         quadratic = (self.rows, self.columns, self.couplings)
         return dimod.BinaryQuadraticModel.from_numpy_vectors(
             self.linear, quadratic, self.offset, self.vartype, variable_order=self.labels

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import duacompiler
+from duacompiler.boltzmann.options import BoltzmannOptions
 from duacompiler.ir_schemas.errors import ContractError, DuacError
 from duacompiler.option_types import Options, switch
 from duacompiler.options import CompileOptions, DrawOptions, OptOptions, VerifyOptions
@@ -71,6 +72,12 @@ def _opt(file: str | None, **options: Any) -> int:
     return 0
 
 
+def _boltzmann(file: str, **options: Any) -> int:
+    result = duacompiler.compile_boltzmann(file, **options)
+    print(result.summary())
+    return int(not result.passed)
+
+
 def _require_output(options: dict[str, Any]) -> None:
     if not options["output"]:
         raise DuacError("-o is missing: name the file to write")
@@ -85,5 +92,8 @@ COMMANDS = {
     "inspect": Command("print the IR of a model or of a saved IR file", ("FILE",), Options, _inspect),
     "opt": Command(
         "run single passes, and write ONNX (.onnx) or a saved IR file", ("[FILE]",), _OptCommandOptions, _opt
+    ),
+    "boltzmann": Command(
+        "compile a distribution or polynomial to a pairwise network", ("FILE",), BoltzmannOptions, _boltzmann
     ),
 }

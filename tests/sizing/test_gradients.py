@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import duacompiler as duac
+from duacompiler.runtime.examples import Examples
 from duacompiler.sizing.activations import Activations
 from duacompiler.sizing.backward import Backward
 from duacompiler.sizing.blocks import block_gradients, per_weight
-from duacompiler.runtime.examples import Examples
 from tests.networks import normal, parse, session
 
 TENSORS = {
