@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Tests run side by side, so each keeps to one thread.
+os.environ |= dict.fromkeys(("ORT_DISABLE_TELEMETRY", "ORT_INTRA_OP_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

@@ -27,7 +27,7 @@ from duacompiler.sizing.activations import Activations, Cost, affordable, edge_o
 from duacompiler.sizing.constructions import Construction, filtered, max_merge_bound, max_merge_copies
 from duacompiler.sizing.explanation import Explainer, nominal_rates
 from duacompiler.sizing.proof import Proof
-from duacompiler.sizing.sizer import Sizer
+from duacompiler.sizing.sizer import MOST_ATTEMPTS, Sizer
 
 _CHECK_SECONDS = 3.0
 _MOST_BODY_RUNS = 2**26
@@ -84,7 +84,7 @@ class Job:
 
         rows = min(len(self.held), options.draws or len(self.held))
         self.risks = attempt_risks(
-            rows, options.delta, 1 - options.confidence, 4 if sized and not self.proof else 1
+            rows, options.delta, 1 - options.confidence, MOST_ATTEMPTS if sized and not self.proof else 1
         )
         self.sizer = Sizer(self.construction, contract, self.bench, self.sizing, self.cost) if sized else None
         if self.sizer:

@@ -80,6 +80,7 @@ class Sensitivities:
         self.floor = float(np.clip(len(rows) ** -0.5, 0.03, 0.35))
         self.power = float(np.clip(np.log2(len(rows)) / 2 - 1.5, 0, 3))
         self.guessed: set[str] = set()
+        self.spans: dict[str, tuple[Array, Array]] = {}
         self.rng = generator(bench.seed, "sensitivity")
         self.backward = Backward(model)
         plain = map_edges(model, lambda edge: edge.replace(filters=None))
@@ -159,7 +160,14 @@ class Sensitivities:
         for found in self.backward.run(values, seeds, self.rng):
             if not found.exact or targets.keys() - self.epsilon.keys():
                 self.guessed.add(found.edge.name)
+            if found.edge.name in self.centered and (found.edge.is_matrix or found.edge.is_conv):
+                self._widen_span(found.edge, found.x)
             yield found.edge.name, block_gradients(found)
+
+    def _widen_span(self, edge: Edge, x: Array) -> None:
+        units = np.moveaxis(x, -1 if edge.is_matrix else 2, 0).reshape(edge.units_in, -1)
+        low, high = self.spans.get(edge.name, (0, 0))
+        self.spans[edge.name] = np.minimum(low, units.min(axis=1)), np.maximum(high, units.max(axis=1))
 
     def _fit(
         self, chunks: Iterable[tuple[int, Iterable[tuple[str, BlockGradients]]]], step: int, weights: Array
@@ -185,7 +193,9 @@ class Sensitivities:
         if rest and edge.name in self.centered:
             units = block_units(edge)
             cross, level = (_by_unit(edge, np.broadcast_to(moment, edge.filters.shape)) for moment in rest)
-            offsets = np.divide(cross, level, out=np.zeros_like(cross), where=level > 0).astype(np.float32)
+            best = np.divide(cross, level, out=np.zeros_like(cross), where=level > 0)
+            # Where a shift has no effect to first order, the best one is huge, and does harm at second.
+            offsets = np.clip(best, *self.spans[edge.name]).astype(np.float32)
             centered = np.maximum(
                 squares - offsets[units] * (2 * rest[0] - offsets[units] * rest[1]), 1e-5 * squares
             )

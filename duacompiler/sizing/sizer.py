@@ -32,8 +32,10 @@ from duacompiler.sizing.search import Family, find_scale, scale_for_edges, tail_
 from duacompiler.sizing.sensitivity import Sensitivities, Sensitivity
 from duacompiler.sizing.term_counts import ideal_term_counts
 
-# What each attempt multiplies the copies by. They are fixed, so that no held-out row shapes a count.
-_GROWTH = (1.0, 1.4, 3.0, 20.0)
+# What the attempts multiply the copies by, by their number. Being fixed, no held-out row shapes a count.
+_GROWTH = {1: (1,), 2: (1, 4), 3: (1, 2, 20), 4: (1, 1.5, 4, 40), 5: (1, 1.4, 3, 15, 300)}
+MOST_ATTEMPTS = max(_GROWTH)
+_LEAST_SHARE = 0.03
 _FIRST_SCALE = 16.0  # Errors of 4 standard deviations
 
 
@@ -103,10 +105,13 @@ class Sizer:
         found = self.sensitivities
         ideal = {s.edge.name: s.ideal_copies() for s in found}
         total = sum(float(np.sum(ideal[s.edge.name] * s.sizes, dtype=np.float64)) for s in found) or 1.0
+        usual = total / sum(s.edge.weight.size for s in found)
         for s in found:
             name, present = s.edge.name, s.present
-            if not ideal[name].any():  # No example reached this layer, so it gets the usual count.
-                ideal[name] = present * np.float32(total / sum(other.edge.weight.size for other in found))
+            # A gradient can vanish where larger noise still does harm: behind a saturated softmax, or in a
+            # branch that no example took. So no layer falls far below the usual count.
+            least = usual * (_LEAST_SHARE if ideal[name].any() else 1)
+            ideal[name] += present * np.float32(max(0, least - ideal[name].mean()))
             if name in self._precomposed:  # Its copies share their input filters, so all have one count.
                 ideal[name] = np.sqrt(np.mean(ideal[name] ** 2, keepdims=True))
             else:
@@ -135,7 +140,7 @@ class Sizer:
 
     def attempts(self, count: int) -> Iterator[tuple[Model, Contract]]:
         """Networks to check in turn, each safer than the last, with the contract that each should meet."""
-        factors = [_GROWTH[0], *_GROWTH[len(_GROWTH) - count + 1 :]]
+        factors = _GROWTH[count]
         if (growth := self.options.max_growth) is not None:
             weights = sum(edge.weight.size for edge in droppable_edges(self.construction.plain))
             model = self.family.build(scale_for_edges(self.family, growth * weights))

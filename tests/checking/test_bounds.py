@@ -43,6 +43,6 @@ def test_a_true_proof_is_rarely_refuted(draws, rate):
 @given(st.integers(0, 500), deltas, risks)
 def test_attempts_share_the_risk_and_each_can_pass(spare, delta, risk):
     rows = fewest_draws(delta, risk) + spare
-    shares = attempt_risks(rows, delta, risk)
+    shares = attempt_risks(rows, delta, risk, 5)
     assert sum(shares) == pytest.approx(risk)
     assert all(allowed_failures(rows, delta, share) >= 0 for share in shares)

@@ -1,0 +1,1 @@
+"""Measurements beside the best alternatives. Each module prints Markdown from its `run()`."""

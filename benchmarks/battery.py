@@ -1,0 +1,67 @@
+"""Feeds dieharder the top bits of the generator's words, as onnxruntime computes them. Needs `dieharder`."""
+
+import subprocess
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+
+import numpy as np
+
+from benchmarks.common import table
+from duacompiler.exporting.builder import Builder
+from duacompiler.exporting.generator import Generator, seed_port
+from duacompiler.ir_schemas.network import Port
+from duacompiler.ir_schemas.traversal import Names
+from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.protos import make_model, to_tensor
+from duacompiler.runtime.session import Session
+
+LAYERS, WORDS, SEEDS = 16, 2**16, 16
+# Diehard without the four tests that dieharder itself marks suspect, and NIST's monobit, runs and serial.
+TESTS = (0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 13, 15, 16, 100, 101, 102)
+# How the words [seed, layer, weight] are laid end to end: the last axis runs fastest.
+ORDERS = {"weight by weight": (0, 1, 2), "across layers": (0, 2, 1), "across consecutive seeds": (1, 2, 0)}
+
+
+def generator() -> Session:
+    b = Builder(Names())
+    prelude, source = b.child(), Generator(b)
+    joined = b("Concat", *(source.words(b, WORDS) for _ in range(LAYERS)), axis=0)
+    source.finish(prelude, "seed")
+    b.nodes[:0] = prelude.nodes
+    graph = b.graph("words", [seed_port("seed")], [Port(name=joined, dtype="int32")])
+    graph.initializer.extend(to_tensor(value, name) for name, value in b.constants.items())
+    return Session(OnnxFile(make_model(graph, {"": 18})))
+
+
+def stream(order: tuple[int, ...], start: int) -> Iterator[bytes]:
+    session = generator()
+    for first in count(0, SEEDS):
+        words = [
+            session.run({"seed": np.array([first + k, start], np.int32)}).popitem()[1] for k in range(SEEDS)
+        ]
+        top = np.array(words).view(np.uint16)[:, 1::2]
+        yield top.reshape(SEEDS, LAYERS, WORDS).transpose(order).tobytes()
+
+
+def verdicts(order: tuple[int, ...], test: int) -> list[str]:
+    command = ["dieharder", "-g", "200", "-d", str(test), "-k", "2", "-Y", "1"]  # Weak results are run on.
+    with (
+        suppress(BrokenPipeError),
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as child,
+    ):
+        with suppress(BrokenPipeError):
+            for block in stream(order, test):
+                child.stdin.write(block)
+        lines = [line.split("|") for line in child.stdout.read().decode().splitlines()]
+    results = [
+        (int(cells[3]), cells[5].strip()) for cells in lines if len(cells) == 6 and cells[3].strip().isdigit()
+    ]
+    return [verdict for samples, verdict in results if samples == results[-1][0]]
+
+
+def run() -> None:
+    counts = (Counter(v for test in TESTS for v in verdicts(order, test)) for order in ORDERS.values())
+    rows = ([name, c["PASSED"], c["WEAK"], c["FAILED"]] for name, c in zip(ORDERS, counts, strict=True))
+    table(["Top 16 bits of each word", "Passed", "Weak", "Failed"], rows)

@@ -1,0 +1,80 @@
+"""Timing, tables, and the real models that the benchmarks share."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+ROOT = Path(__file__).parent.parent
+SCRATCH = ROOT / "build" / "benchmarks"
+DUAC = (sys.executable, "-m", "duacompiler")
+
+
+def scratch(name: str) -> Path:
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    return SCRATCH / name
+
+
+def manifest() -> dict[str, dict]:
+    if "DUAC_MODELS" not in os.environ:
+        raise SystemExit("Set DUAC_MODELS to the folder of real models.")
+    return json.loads(Path(os.environ["DUAC_MODELS"], "manifest.json").read_text())
+
+
+def real_model(name: str) -> tuple[Path, Path | None]:
+    """A model, and a file of real inputs for it if there are some."""
+    data = scratch(f"{name}.npy") if "inputs" in manifest()[name] else None
+    folder = Path(os.environ["DUAC_MODELS"])
+    if data and not data.exists():
+        subprocess.run([sys.executable, folder / "inputs.py", name, data], check=True)
+    return folder / f"{name}.onnx", data
+
+
+def seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def side_by_side(calls: Sequence[Callable[[], object]], rounds: int = 5, each: float = 0.4) -> list[float]:
+    """Median seconds of each call. They take turns, with a pause for the last one's threads to fall asleep."""
+    times: list[list[float]] = [[] for _ in calls]
+    for _ in range(rounds):
+        for call, found in zip(calls, times, strict=True):
+            time.sleep(0.1)
+            repeats = max(1, int(each / seconds(call)))
+            found += [seconds(call) for _ in range(repeats)]
+    return [statistics.median(found) for found in times]
+
+
+def process(*command: object) -> tuple[float, float]:
+    """The seconds and the peak gigabytes of a command, which must succeed."""
+    # A child's peak starts from its parent's size, so a small process stands between.
+    measure = (
+        "import resource, subprocess, sys, time; t = time.perf_counter(); "
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "print(time.perf_counter() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    elapsed, peak = subprocess.check_output([sys.executable, "-c", measure, *map(str, command)]).split()
+    return float(elapsed), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def line(cells: Iterable[object]) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """Prints a table as its rows arrive, and returns it."""
+    lines = [line(header), "|---|" + "--:|" * (len(header) - 1)]
+    print(*lines, sep="\n", flush=True)
+    for cells in rows:
+        lines.append(line(cells))
+        print(lines[-1], flush=True)
+    print()
+    return "\n".join(lines)

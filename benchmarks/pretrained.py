@@ -1,0 +1,37 @@
+"""Compiles of ResNet-18 and MiniLM on real inputs, each beside its final check alone."""
+
+import json
+from collections.abc import Iterator
+
+from benchmarks.common import DUAC, process, scratch, table
+from benchmarks.models import minilm, resnet
+
+EASIER = ("--drop-rate", "0.1", "--epsilon", "5%")
+
+
+def rows() -> Iterator[list[object]]:
+    output, report = scratch("pretrained.onnx"), scratch("pretrained.json")
+    for make, options in ((resnet, ()), (resnet, EASIER), (minilm, EASIER)):
+        subject = make()
+        whole, peak = process(
+            *DUAC, "compile", subject.path, "--data", subject.data, *options, "-o", output, "--report", report
+        )
+        found = json.loads(report.read_text())
+        check, _ = process(
+            *DUAC, "verify", subject.path, output, "--data", subject.data, "--draws", found["draws"]
+        )
+        label = f"{subject.name}, " + (f"`{' '.join(options)}`" if options else "defaults")
+        checked = f"{found['failures']} of {found['draws']}"
+        yield [
+            label,
+            f"{found['growth']:,.1f}",
+            checked,
+            found["attempts"],
+            f"{whole:.0f} s",
+            f"{whole / check:.1f}×",
+            f"{peak:.1f} GB",
+        ]
+
+
+def run() -> None:
+    table(["Model", "Growth", "Failed draws", "Attempts", "Compile", "Over its check", "Peak memory"], rows())
