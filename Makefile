@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: .venv/.product
 	mkdir -p build
@@ -19,6 +19,11 @@ lint: .venv/.lint
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ONLY)
+
+# Both packages install the same module, so the one for the CPU must go first.
+gpu: .venv/.product
+	$(BIN)/pip uninstall -q -y onnxruntime onnxruntime-gpu
+	$(BIN)/pip install -q "onnxruntime-gpu[cuda,cudnn]"
 
 .venv/.product: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -8,7 +8,7 @@ from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from duacompiler.ir_schemas.base import Array, Record, broadcasts
 
-# The sampler's probabilities are multiples of 2^-32, which is within 0.3% of any rate from here on.
+# The sampler's probabilities are multiples of 2^-31, which is within 0.3% of any rate from here on.
 SMALLEST_RATE = 1e-7
 MAX_JOINT_BLOCKS = 12
 

@@ -3,8 +3,10 @@
 from abc import abstractmethod
 from typing import ClassVar
 
+from pydantic import ValidationError
+
 from duacompiler.ir_schemas.base import Record
-from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.errors import DuacError, first_problem
 from duacompiler.ir_schemas.network import Edge, Ensemble, Model
 from duacompiler.ir_schemas.traversal import droppable_edges, walk
 from duacompiler.ir_schemas.verifier import verify
@@ -21,7 +23,10 @@ class Pass(Record):
         """The rewritten model. Raises `DuacError` if the model does not meet the pass's precondition."""
 
     def __call__(self, model: Model) -> Model:
-        result = self.apply(model)
+        try:
+            result = self.apply(model)
+        except ValidationError as error:
+            raise self.refuse(first_problem(error)) from error
         verify(result)
         return result
 

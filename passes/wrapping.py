@@ -53,7 +53,8 @@ class RandomPart:
             outputs = [
                 Port(name=name, dtype=dtype) for node in inside for name in node.outputs if name in wanted
             ]
-        ports = tuple(Port(name=port.name, dtype=port.dtype) for port in outputs)
+        # Only the rank is kept, since a sum over copies starts from a zero that broadcasts.
+        ports = tuple(port.replace(shape=port.shape and (None,) * len(port.shape)) for port in outputs)
         return cls(model, before, Network(name="copy", outputs=ports, nodes=tuple(inside)), after)
 
     def replaced_by(self, ensembles: Sequence[Ensemble], offsets: Sequence[Array] = ()) -> Model:

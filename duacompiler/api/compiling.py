@@ -26,7 +26,7 @@ from duacompiler.reports.sizes import assumed_reliable, size_fields, write_count
 from duacompiler.reports.summary import summarize
 from duacompiler.reports.writing import is_page, write_reports
 from duacompiler.runtime.onnx_file import OnnxFile
-from duacompiler.runtime.session import provider_name
+from duacompiler.runtime.session import cpu_fallback, provider_name
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,10 @@ def _checked(job: Job) -> Compiled:
         job.bench.check(twin, held, batch_of(contract, held), check, f"check {attempt}")
         if check.passed or not contract.binding:
             break
-    fields = check_fields(check, contract, held) | {"attempts": attempt}
+    fields = check_fields(check, contract, held) | {
+        "attempts": attempt,
+        "cpu_fallback": cpu_fallback(file, options.provider),
+    }
     if options.filters == "mean":
         fields |= mean_fields(job.bench.outputs(file, held), held, check)
     elif options.merge == "mean":

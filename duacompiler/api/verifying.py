@@ -24,7 +24,7 @@ from duacompiler.reports.writing import write_reports
 from duacompiler.runtime.manifest import Manifest, manifest_of, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_port
-from duacompiler.runtime.session import provider_name
+from duacompiler.runtime.session import cpu_fallback, provider_name
 
 
 def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Report:
@@ -57,6 +57,7 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Repor
         check = check_for(contract, rows, 1 - contract.confidence)
         bench.check(file, rows, batch_of(contract, rows), check, "verify")
     fields = contract_fields(contract) | check_fields(check, contract, rows)
+    fields["cpu_fallback"] = cpu_fallback(file, options.provider)
     inputs = describe_inputs(contract, len(rows), pool.has_data)
     if manifest.filters == "mean":
         fields |= mean_fields(bench.outputs(file, rows), rows, check)

@@ -65,18 +65,14 @@ class Trial:
             rng = np.random.default_rng([self.stream, index])
             others = rng.choice(size - 1, min(self.batch, size) - 1, replace=False)
             rows = (index + np.concatenate([[0], 1 + others])) % size
-            examples = reference.examples[rows]
-            outputs = runner.run(examples, self.network.draw(rng))
+            outputs = runner.run(reference.examples, self.network.draw(rng), rows)
             errors, shares = reference.errors(outputs, rows), np.full(3, np.nan)
             if reference.class_output:
                 classes, expected = reference.classes(outputs), reference.own_classes[rows]
                 sound = np.isfinite(errors).all()  # A draw with NaN or infinity agrees nowhere.
                 shares[0] = sound * np.count_nonzero(classes == expected) / len(rows)
-                if examples.labels is not None:
-                    shares[1:] = (
-                        np.mean((classes == examples.labels) & sound),
-                        np.mean(expected == examples.labels),
-                    )
+                if (labels := reference.examples.labels) is not None:
+                    shares[1:] = sound * np.mean(classes == labels[rows]), np.mean(expected == labels[rows])
             results.append((errors.max(axis=0), errors[0], shares))
         return Draws(*map(np.array, zip(*results, strict=True)))
 

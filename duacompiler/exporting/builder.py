@@ -22,6 +22,7 @@ class Builder:
 
     def __init__(self, names: Names, parent: "Builder | None" = None) -> None:
         self.names = names
+        self.root: Builder = parent.root if parent else self
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, Array] = parent.constants if parent else {}
         self._known: dict[object, str] = parent._known if parent else {}

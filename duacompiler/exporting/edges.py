@@ -1,5 +1,7 @@
 """An edge as ONNX nodes."""
 
+from functools import partial
+
 import numpy as np
 
 from duacompiler.exporting.builder import Builder, Operand
@@ -22,7 +24,9 @@ def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool) -> None
     elif edge.wiring:
         y = _wired(b, edge, x, weight, source, dtype)
     else:
-        y = _affine(b, edge, x, _filtered(edge, weight, source, dtype), weight, dtype)
+        scaled = partial(_scaled, source.builder, edge, weight, np.ones(()), dtype)
+        filtered = (alone and source.in_blocks(edge, scaled, dtype)) or _filtered(edge, weight, source, dtype)
+        y = _affine(b, edge, x, filtered, weight, dtype)
     if widened:
         b.cast(y, edge.weight.dtype)
     elif edge.map == "operand":

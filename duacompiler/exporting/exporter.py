@@ -110,7 +110,7 @@ class _Emitter:
         body, total = b.child(), int(counts.sum())
         step = Port(name=b.names("duac_copy"), dtype="int64", shape=())
         go = Port(name=b.names("duac_go"), dtype="bool", shape=())
-        sums = [Port(name=b.names("duac_sum"), dtype="float64") for _ in ensemble.outputs]
+        sums = [port.replace(name=b.names("duac_sum"), dtype="float64") for port in ensemble.body.outputs]
         finished = body.cast(body("LessOrEqual", np.cumsum(counts), step.name), np.int64)
         term = body("ReduceSum", finished, keepdims=0)
         self.network(body, ensemble.body, source.inside(body, Copy(ensemble, step.name, term, total)))
@@ -120,7 +120,8 @@ class _Emitter:
             added = body("Add", partial.name, body("Mul", body.cast(port.name, np.float64), share))
             results.append(partial.replace(name=added))
         totals = [b.names("duac_total") for _ in sums]
-        start: list[Operand] = [total, np.array(True), *(b("Identity", np.zeros(())) for _ in sums)]
+        zeros = [b("Identity", np.zeros((1,) * len(port.shape or ()))) for port in sums]
+        start: list[Operand] = [total, np.array(True), *zeros]
         b.add("Loop", start, totals, {"body": body.graph(ensemble.name, [step, go, *sums], results)})
         for port, value, output in zip(ensemble.body.outputs, totals, ensemble.outputs, strict=True):
             b.add("Cast", [value], [output], {"to": onnx_type(str(port.dtype))})

@@ -1,19 +1,21 @@
 """Filters from the generator. The parallel copies of a block are drawn as one Binomial count."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.generator import Generator
+from duacompiler.exporting.generator import Generator, nearest_divisor, outer, row_length
 from duacompiler.exporting.sampler import Sampler, classes, count_law
 from duacompiler.exporting.sources import Copy, Dtype, FilterSource
 from duacompiler.exporting.tables import Discrete, merged_law
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.filters import FilterBlocks, Joint, subset_bits
-from duacompiler.ir_schemas.network import Edge, Ensemble
+from duacompiler.ir_schemas.network import Edge, Ensemble, Port
+
+_BLOCK = 2**18  # Weights sampled at a time, so that the passes over them stay in the cache
 
 
 class FusedFilters(FilterSource):
@@ -31,6 +33,7 @@ class FusedFilters(FilterSource):
         super().__init__(builder, copy)
         self.generator, self.sampler = generator, sampler
         self._instance, self._instances = instance, instances
+        self._root = builder.root
         self._row: list[str] = []
 
     def counts(self, ensemble: Ensemble) -> Array:
@@ -50,11 +53,15 @@ class FusedFilters(FilterSource):
         if self._instance is None:
             words = self.generator.words(b, size)
         else:
-            pieces = (self.generator.piece(self._instances) for _ in range(2))
-            self._row = self._row or [b("Gather", piece, self._instance) for piece in pieces]
-            words = self.generator.outer(b, self._row, size)
+            if not self._row:
+                self._row = [
+                    b("Gather", part, self._instance)
+                    for part in self.generator.rows(self._root, self._instances)
+                ]
+            words = outer(b, self._row, self.generator.columns(size))
         chosen = which if which is None or which.size == size else b("Expand", which, shape)
-        return b.reshape(self.sampler.draw(b, words, laws, chosen, dtype, size), *shape)
+        places = self.sampler.places(b, laws, chosen, dtype)
+        return b.reshape(self.sampler.draw(b, words, laws, places, dtype, size), *shape)
 
     def thin(self, trials: str, most: int, drop_rate: Array, shape: tuple[int, ...]) -> str:
         """Binomial counts whose numbers of trials, at most `most`, are only known in the run.
@@ -68,7 +75,7 @@ class FusedFilters(FilterSource):
         parts = self.sample(
             laws, first + np.arange(len(digits), dtype=np.int32), (*shape, len(digits)), np.int32
         )
-        on = b("Clip", b("BitwiseAnd", b("Unsqueeze", trials, [-1]), digits), np.int32(0), np.int32(1))
+        on = b("Sign", b("BitwiseAnd", b("Unsqueeze", trials, [-1]), digits))
         return b("ReduceSum", b("Mul", parts, on), [-1], keepdims=0)
 
     def draw(self, edge: Edge, dtype: Dtype) -> Operand:
@@ -89,17 +96,61 @@ class FusedFilters(FilterSource):
         passed = self.thin(arrived, copies, np.asarray(filters.law.drop_rate), filters.shape)
         return b("Div", b.cast(passed, dtype), dtype(copies))
 
-    def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:
+    def _per_weight(self, edge: Edge) -> tuple[list[Discrete], Array | None] | None:
+        """The laws of an edge that has an independent block for each weight, and stands in no ensemble."""
         filters = edge.filters
-        assert filters is not None
-        if self.copy or filters.shape != edge.weight.shape or filters.input_rate is not None:
+        if (
+            self.copy
+            or filters is None
+            or filters.shape != edge.weight.shape
+            or filters.input_rate is not None
+        ):
             return None
-        rows, columns = filters.shape
-        row_words = [b("Gather", b.reshape(self.generator.piece(rows), -1, 1), ids) for _ in range(2)]
-        words = self.generator.outer(b, row_words, columns)
+        if filters.reliable or filters.index is not None:
+            return None
         laws, which = _laws(filters)
-        chosen = None if which is None else b("Gather", np.broadcast_to(which, filters.shape), ids)
-        return b("Reshape", self.sampler.draw(b, words, laws, chosen, dtype, columns), b("Shape", words))
+        return laws, None if which is None else np.broadcast_to(which, filters.shape)
+
+    def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:
+        if (found := self._per_weight(edge)) is None:
+            return None
+        (laws, which), (rows, columns) = found, edge.weight.shape
+        words = outer(
+            b,
+            [b("Gather", part, ids) for part in self.generator.rows(b, rows)],
+            self.generator.columns(columns),
+        )
+        places = self.sampler.places(self.builder, laws, which, dtype)
+        drawn = self.sampler.draw(b, words, laws, places and b("Gather", places, ids), dtype, columns)
+        return b("Reshape", drawn, b("Shape", words))
+
+    def in_blocks(self, edge: Edge, weight: Callable[[], Operand], dtype: Dtype) -> str | None:
+        total = edge.weight.size
+        blocks = nearest_divisor(total, total // _BLOCK) if total >= 2 * _BLOCK else None
+        if blocks is None or (size := total // blocks) % (columns := row_length(size)):
+            return None
+        if (found := self._per_weight(edge)) is None:
+            return None
+        b, body, (laws, which) = self.builder, self.builder.child(), found
+        places = self.sampler.places(b, laws, which, dtype)
+        rows = size // columns
+        scanned: list[str] = []
+        ports: list[Port] = []
+
+        def scan(values: Operand, kind: DTypeLike, *shape: int) -> str:
+            scanned.append(b.reshape(values, blocks, *shape))
+            ports.append(Port(name=b.names("duac_block"), dtype=np.dtype(kind).name, shape=shape))
+            return ports[-1].name
+
+        words = outer(
+            body,
+            [scan(part, np.int32, rows, 1) for part in self.generator.rows(b, blocks * rows)],
+            [scan(part, np.int32, columns) for part in self.generator.columns(blocks * columns)],
+        )
+        drawn = self.sampler.draw(body, words, laws, places and scan(places, np.int32, size), dtype, size)
+        product = body("Mul", scan(weight(), dtype, size), body.reshape(drawn, size))
+        graph = body.graph("block", ports, [ports[-1].replace(name=product)])
+        return b.reshape(b("Scan", *scanned, body=graph, num_scan_inputs=len(scanned)), *edge.weight.shape)
 
 
 def _laws(filters: FilterBlocks) -> tuple[list[Discrete], Array | None]:

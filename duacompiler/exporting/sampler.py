@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.tables import WORDS, Discrete, lookup_table, merged_law
+from duacompiler.exporting.tables import Discrete, lookup_table, merged_law, threshold
 from duacompiler.ir_schemas.base import Array
 
 # onnxruntime gives each row of a look-up to one thread, and each row needs its own copy of the table.
@@ -24,13 +24,20 @@ class _Table:
     parts: list[tuple[Array, Array]] = field(default_factory=list)
     middles: dict[tuple[Discrete, int], int] = field(default_factory=dict)
     length: int = 0
+    tiled: dict[Builder, list[str]] = field(default_factory=dict)
+
+    def in_lanes(self, b: Builder) -> list[str]:
+        """Both arrays, once for each lane. OpenVINO lets the body of a Scan read only stored values outside."""
+        if b not in self.tiled:
+            self.tiled[b] = [b("Tile", name, [_LANES, 1]) for name in (self.thresholds, self.outcomes)]
+        return self.tiled[b]
 
     def middle(self, law: Discrete, cells: int) -> int:
         """Where the law's cell for the word 0 stands."""
         if (law, cells) not in self.middles:
-            self.middles[law, cells] = self.length + cells // 2
+            self.middles[law, cells] = self.length + 1 + cells // 2
             self.parts.append(lookup_table(law, cells))
-            self.length += cells + 2
+            self.length += cells + 3
         return self.middles[law, cells]
 
 
@@ -41,44 +48,51 @@ class Sampler:
         self._names = root.names
         self._tables: dict[np.dtype[np.generic], _Table] = {}
 
+    def _table(self, dtype: DTypeLike) -> _Table:
+        if np.dtype(dtype) not in self._tables:
+            self._tables[np.dtype(dtype)] = _Table(
+                self._names("duac_thresholds"), self._names("duac_outcomes")
+            )
+        return self._tables[np.dtype(dtype)]
+
+    def places(
+        self, b: Builder, laws: Sequence[Discrete], which: Operand | None, dtype: DTypeLike
+    ) -> str | None:
+        """Where the law `laws[which[i]]` of each element stands, unless all follow the first."""
+        if which is None:
+            return None
+        middles = np.array([self._table(dtype).middle(law, _cells(laws)) for law in laws], np.int32)
+        return b("Gather", middles, b.cast(which, np.int32))
+
     def draw(
         self,
         b: Builder,
         words: str,
         laws: Sequence[Discrete],
-        which: Operand | None,
+        places: str | None,
         dtype: DTypeLike,
         size: int,
     ) -> str:
-        """An outcome per word, in no particular shape: of `laws[which[i]]`, or of the only law.
-
-        `size` is a number that divides the number of words.
-        """
-        if which is None and np.array_equal(laws[0].values, [0, 1]):
-            return b.cast(b("Less", words, np.int32(laws[0].masses[1] - WORDS // 2)), dtype)
-        lanes = _LANES if size % _LANES == 0 else 1
-        if np.dtype(dtype) not in self._tables:
-            self._tables[np.dtype(dtype)] = _Table(
-                self._names("duac_thresholds"), self._names("duac_outcomes")
-            )
-        table = self._tables[np.dtype(dtype)]
-        cells = max(law.cells for law in laws)
-        middles = np.array([table.middle(law, cells) for law in laws], np.int32)
-        middle: Operand = middles[0]
-        if which is not None:
-            middle = b.reshape(b("Gather", middles, b.cast(which, np.int32)), lanes, -1)
+        """An outcome per word, in no particular shape. `size` divides the number of words."""
+        if places is None and np.array_equal(laws[0].values, [0, 1]):
+            return b.cast(b("Less", words, np.int32(threshold(int(laws[0].masses[1])))), dtype)
+        table, cells, lanes = self._table(dtype), _cells(laws), _LANES if size % _LANES == 0 else 1
+        middle: Operand = b.reshape(places, lanes, -1) if places else np.int32(table.middle(laws[0], cells))
+        thresholds, outcomes = table.in_lanes(b)
         words = b.reshape(words, lanes, -1)
-        scaled = b("Mul", b.cast(words, np.float32), np.float32(cells / WORDS))
+        scaled = b("Mul", b.cast(words, np.float32), np.float32(cells / 2**32))
         cell = b("Add", b.cast(scaled, np.int32), middle)
-        excess = b("Sub", words, b("GatherElements", table.thresholds, cell, axis=1))
-        beyond = b("Clip", excess, np.int32(0), np.int32(1))
-        return b("GatherElements", table.outcomes, b("Add", cell, beyond), axis=1)
+        side = b("Sign", b("Sub", words, b("GatherElements", thresholds, cell, axis=1)))
+        return b("GatherElements", outcomes, b("Add", cell, side), axis=1)
 
     def finish(self, b: Builder) -> None:
         for dtype, table in self._tables.items():
             thresholds, outcomes = (np.concatenate(column)[None] for column in zip(*table.parts, strict=True))
-            b.add("Tile", [thresholds, [_LANES, 1]], [table.thresholds], {})
-            b.add("Tile", [outcomes.astype(dtype), [_LANES, 1]], [table.outcomes], {})
+            b.constants |= {table.thresholds: thresholds, table.outcomes: outcomes.astype(dtype)}
+
+
+def _cells(laws: Sequence[Discrete]) -> int:
+    return max(law.cells for law in laws)
 
 
 def classes(keys: Array) -> tuple[Array, Array | None]:

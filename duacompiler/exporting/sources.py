@@ -1,5 +1,6 @@
 """Where an export's filters come from. Nothing else differs between the four kinds of export."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,6 +55,10 @@ class FilterSource:
 
     def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:
         """The merged filters of an embedding's rows `ids` alone, if they can be drawn without the rest."""
+        return None
+
+    def in_blocks(self, edge: Edge, weight: Callable[[], Operand], dtype: Dtype) -> str | None:
+        """`weight()` times its merged filters, if the edge is large and can be drawn a block at a time."""
         return None
 
     def counts(self, ensemble: Ensemble) -> Array:

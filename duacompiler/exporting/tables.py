@@ -1,7 +1,8 @@
 """Discrete laws as tables that turn a 32-bit word into an outcome with two look-ups.
 
-A word's top bits pick a cell. The word then takes `outcomes[cell]` if it is at most `thresholds[cell]`, and
-`outcomes[cell + 1]` if not. This is the alias method with the two outcomes side by side, which saves a pass.
+Words are odd. A word's top bits pick a cell, whose threshold is even. The word then takes the outcome
+just before the cell if it is below the threshold, and the one just after if it is above. This is the alias
+method, laid out so that the sign of a difference leads straight to the outcome.
 """
 
 import heapq
@@ -13,7 +14,7 @@ import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 
-WORDS = 2**32
+WORDS = 2**31  # The odd int32 values
 # Up to this n·p·q the true Binomial law fits a table of 2048 cells. Beyond it, a grid of that size stands in.
 EXACT_VARIANCE = 7000
 _GRID = np.linspace(-6, 6, 1015)
@@ -21,7 +22,7 @@ _GRID = np.linspace(-6, 6, 1015)
 
 @dataclass(frozen=True, eq=False)
 class Discrete:
-    """Outcome `values[i]` has the probability `masses[i] / 2^32`."""
+    """Outcome `values[i]` has the probability `masses[i] / WORDS`."""
 
     values: Array
     masses: Array
@@ -63,62 +64,62 @@ def merged_law(copies: int, drop_rate: float, merge: str = "mean") -> Discrete:
 
 def cell_of(words: Array, cells: int) -> Array:
     """The cell of each word, by the float32 arithmetic of the exported graph. There are `cells + 1`."""
-    return (words.astype(np.float32) * np.float32(cells / WORDS)).astype(np.int32) + cells // 2
+    return (words.astype(np.float32) * np.float32(cells / 2**32)).astype(np.int32) + cells // 2
+
+
+def threshold(words_below: int) -> int:
+    return 2 * words_below - 2**31
 
 
 @lru_cache(maxsize=32)
 def _cell_starts(cells: int) -> list[int]:
-    """The first word of each cell. Rounding makes them uneven, and truncation doubles the middle one."""
+    """The words below each cell. Rounding makes cells uneven, and truncation doubles the middle one."""
     wanted = np.arange(cells + 1)
-    low, high = np.full(cells + 1, -WORDS // 2), np.full(cells + 1, WORDS // 2 - 1)
-    for _ in range(32):
+    low, high = np.zeros(cells + 1, np.int64), np.full(cells + 1, WORDS - 1)
+    for _ in range(31):
         middle = (low + high) // 2
-        reached = cell_of(middle, cells) >= wanted
+        reached = cell_of(2 * middle + 1 - 2**31, cells) >= wanted
         low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
-    return [*low.tolist(), WORDS // 2]
+    return [*low.tolist(), WORDS]
 
 
 @lru_cache(maxsize=4096)
 def lookup_table(law: Discrete, cells: int) -> tuple[Array, Array]:
-    """Thresholds and outcomes, `cells + 2` of each, that give every outcome exactly its mass."""
+    """Thresholds and outcomes that give every outcome exactly its mass. Cell `i` is at place `i + 1`.
+
+    Cells two apart share the outcome between them, so the even cells form one chain and the odd another.
+    """
     starts = _cell_starts(cells)
     widths = np.diff(starts).tolist()
     left = law.masses.tolist()
-    # The three cells of odd size go to the likeliest outcome.
-    mode, odd = int(law.masses.argmax()), (0, cells // 2, cells)
-    left[mode] -= sum(widths[cell] for cell in odd)
-    usual = max(width for cell, width in enumerate(widths) if cell not in odd)
+    # The three cells of unusual size go to the likeliest outcome.
+    mode, unusual = int(law.masses.argmax()), (0, cells // 2, cells)
+    left[mode] -= sum(widths[cell] for cell in unusual)
+    usual = max(width for cell, width in enumerate(widths) if cell not in unusual)
     small = [i for i, mass in enumerate(left) if 0 < mass < usual]
     large = [(-mass, i) for i, mass in enumerate(left) if mass >= usual]
     heapq.heapify(large)
-    outcomes, thresholds = [mode], []
+    outcomes, thresholds = np.full(cells + 3, mode), np.zeros(cells + 3, np.int32)
 
-    def put_back(outcome: int) -> None:
-        if left[outcome] >= usual:
-            heapq.heappush(large, (-left[outcome], outcome))
-        elif left[outcome]:
-            small.append(outcome)
-
-    held = None  # The outcome of the last position, while it is in neither queue.
-    for cell, width in enumerate(widths):
-        taken = 0 if held is None or cell in odd else min(width, left[held])
-        following: int | None
-        if cell in odd:
-            following = mode
-        elif taken == width:
+    held: int | None = None  # The outcome before this cell, while it is in neither queue.
+    for cell in (*range(0, cells + 1, 2), *range(1, cells, 2)):
+        width = widths[cell]
+        taken = 0 if held is None or cell in unusual else min(width, left[held])
+        following: int | None = None
+        if taken == width:
             # This cell is covered, so the next may start with a rare outcome.
-            following = small.pop() if small and cell + 1 not in odd else held
-        else:
+            following = small.pop() if small else held
+        elif cell not in unusual:
             following = heapq.heappop(large)[1] if large else small.pop()
             left[following] -= width - taken
-        assert following is not None
         if held is not None:
             left[held] -= taken
-            if held != following or cell in odd:
-                put_back(held)
-        held = None if cell in odd else following
-        outcomes.append(following)
-        thresholds.append(starts[cell] + taken - 1)
+            if held != following and left[held] >= usual:
+                heapq.heappush(large, (-left[held], held))
+            elif held != following and left[held]:
+                small.append(held)
+        held = following
+        outcomes[cell + 2] = mode if following is None else following
+        thresholds[cell + 1] = threshold(starts[cell] + taken)
     assert not any(left), "the outcomes did not fit the cells"
-    thresholds[0] = -WORDS // 2  # Both outcomes of the first cell are the mode.
-    return np.array([*thresholds, 0], np.int32), law.values[outcomes]
+    return thresholds, law.values[outcomes]

@@ -33,6 +33,10 @@ class Examples:
     def feeds(self, row: int) -> dict[str, Array]:
         return {name: array[row, ...] for name, array in self.arrays.items()}
 
+    def batch(self, name: str, axis: int, rows: Array | slice) -> Array:
+        """Some examples of one input as a single tensor, side by side along `axis`."""
+        return np.ascontiguousarray(self.arrays[name][rows].swapaxes(0, axis + 1)[0])
+
     def fingerprints(self) -> list[bytes]:
         """A hash of each row's values."""
         return [

@@ -12,6 +12,7 @@ from duacompiler.ir_schemas.network import Port
 from duacompiler.runtime.examples import Examples, batch_axis
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_port, to_value_info
+from duacompiler.runtime.resident import ResidentRows
 from duacompiler.runtime.session import RunError, Session
 from duacompiler.runtime.surgery import drawn_values, part, with_open_batch
 
@@ -48,20 +49,23 @@ class Runner:
         self._file = with_open_batch(file, batching.inputs) if batching else file
         self._session: Session | None = None
         self._sampler: Session | None = None
+        self._examples: Examples | None = None
+        self._resident: ResidentRows | None = None
+        self._step = 1
 
-    def run(self, examples: Examples, filters: Mapping[str, Array] | None = None) -> Outputs:
-        """`filters` feeds the inputs that choose the draw."""
+    def run(
+        self, examples: Examples, filters: Mapping[str, Array] | None = None, rows: Array | None = None
+    ) -> Outputs:
+        """The outputs for `rows` of the examples, or all. `filters` feeds the inputs that choose the draw."""
         shared = dict(filters or {})
-        if self._session is None:
-            self._session = self._start(shared)
-        elif self._sampler:
-            shared = self._sampler.run(shared)
-        together = self._batching and _same_otherwise(examples, self._batching.inputs)
-        step = max(1, _BATCH_BYTES // examples.row_bytes) if together else 1
-        parts = [
-            self._batch(self._session, examples, slice(start, start + step), shared)
-            for start in range(0, len(examples), step)
-        ]
+        session = self._session = self._session or self._load(shared)
+        if self._sampler:
+            shared = self._sampler.run_on_device(shared)
+        if examples is not self._examples:
+            self._adopt(examples, session)
+        rows = np.arange(len(examples)) if rows is None else rows
+        batches = (rows[start : start + self._step] for start in range(0, len(rows), self._step))
+        parts = [self._batch(session, examples, batch, shared) for batch in batches]
         try:
             return (
                 parts[0] if len(parts) == 1 else {k: np.concatenate([p[k] for p in parts]) for k in parts[0]}
@@ -69,31 +73,43 @@ class Runner:
         except ValueError as error:
             raise DuacError("the model's outputs change shape from example to example") from error
 
-    def _start(self, shared: dict[str, Array]) -> Session:
-        """Loads the model, and turns `shared` into what its session takes."""
+    def _load(self, filters: Mapping[str, Array]) -> Session:
         file = self._file
-        if self._batching or not shared or not (weights := drawn_values(file, set(shared))):
+        if self._batching or not filters or not (weights := drawn_values(file, set(filters))):
             return Session(file, self._provider)
         self._sampler = Session(
-            part(file, [v for v in file.inputs if v.name in shared], weights), self._provider
+            part(file, [v for v in file.inputs if v.name in filters], weights), self._provider
         )
-        rows = [value for value in file.inputs if value.name not in shared]
-        drawn = self._sampler.run(shared)
-        shared.clear()
-        shared.update(drawn)
-        ports = [to_value_info(Port(name=k, dtype=v.dtype.name, shape=v.shape)) for k, v in drawn.items()]
-        return Session(part(file, rows + ports, [v.name for v in file.proto.graph.output]), self._provider)
+        drawn = [
+            Port(name=k, dtype=v.dtype.name, shape=v.shape) for k, v in self._sampler.run(filters).items()
+        ]
+        inputs = [value for value in file.inputs if value.name not in filters] + list(
+            map(to_value_info, drawn)
+        )
+        return Session(part(file, inputs, [value.name for value in file.proto.graph.output]), self._provider)
 
-    def _batch(self, session: Session, examples: Examples, rows: slice, shared: dict[str, Array]) -> Outputs:
-        feeds, count = examples.feeds(rows.start) | shared, min(rows.stop, len(examples)) - rows.start
-        inputs, outputs = (self._batching.inputs, self._batching.outputs) if self._batching else ({}, {})
-        for name, axis in inputs.items():
-            feeds[name] = np.ascontiguousarray(examples.arrays[name][rows].swapaxes(0, axis + 1)[0])
+    def _adopt(self, examples: Examples, session: Session) -> None:
+        """Prepares for examples that many draws may run on."""
+        axes = self._batching.inputs if self._batching else {}
+        together = axes and _same_otherwise(examples, axes)
+        self._examples, self._step = examples, max(1, _BATCH_BYTES // examples.row_bytes) if together else 1
+        numeric = all(examples.arrays[name].dtype.kind != "U" for name in axes)
+        self._resident = (
+            ResidentRows(examples, axes, self._provider) if axes and numeric and session.remote else None
+        )
+
+    def _batch(self, session: Session, examples: Examples, rows: Array, shared: Mapping[str, Any]) -> Outputs:
+        feeds: dict[str, Any] = {**examples.feeds(rows[0]), **shared}
+        if self._resident:
+            feeds |= self._resident.take(rows)
+        elif self._batching:
+            feeds |= {name: examples.batch(name, axis, rows) for name, axis in self._batching.inputs.items()}
         results = {name: _as_array(name, value)[None] for name, value in session.run(feeds).items()}
         if not self._batching:
             return results
+        axes = self._batching.outputs
         return {
-            name: value.swapaxes(0, outputs[name] + 1) if name in outputs else value.repeat(count, axis=0)
+            name: value.swapaxes(0, axes[name] + 1) if name in axes else value.repeat(len(rows), axis=0)
             for name, value in results.items()
         }
 

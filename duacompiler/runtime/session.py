@@ -19,6 +19,7 @@ from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import make_model, make_node, to_tensor, to_value_info
 
 ort.disable_telemetry_events()
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 class RunError(DuacError):
@@ -32,7 +33,15 @@ def provider_name(provider: str) -> str:
     if (name := known.get(provider.lower().removesuffix("executionprovider"))) is None:
         remedy = "; for CUDA, replace onnxruntime by onnxruntime-gpu" if provider.lower() == "cuda" else ""
         raise DuacError(f"the provider {provider!r} is absent. Installed: {', '.join(known)}{remedy}")
+    if name == _CUDA:
+        _preload_cuda()
     return str(name)
+
+
+@cache
+def _preload_cuda() -> None:
+    """Finds the CUDA libraries that pip installed."""
+    ort.preload_dlls()
 
 
 class Session:
@@ -57,7 +66,10 @@ class Session:
             if self._values:
                 options.add_external_initializers(list(file.arrays), self._values)
         # TF32 would round products to 10 bits, far more coarsely than the errors that a check measures.
-        settings = {"use_tf32": "0"} if name == "CUDAExecutionProvider" else {}
+        settings = {"use_tf32": "0"} if name == _CUDA else {}
+        self._device = "cuda" if name == _CUDA else "cpu"
+        if name != _CPU:
+            options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         try:
             self._session = ort.InferenceSession(model, options, [(name, settings)], enable_fallback=0)
         except Exception as error:
@@ -68,11 +80,35 @@ class Session:
         self._quiet = ort.RunOptions()
         self._quiet.log_severity_level = 4
 
+    @property
+    def remote(self) -> bool:
+        """Whether the model runs in memory of its own, so that data are best kept there."""
+        return self._device != "cpu"
+
+    def operators_on_cpu(self) -> list[str]:
+        """The operators that a provider other than the CPU's left to it."""
+        parts = self._session.get_provider_graph_assignment_info()
+        return sorted({node.op_type for part in parts if part.ep_name == _CPU for node in part.get_nodes()})
+
+    def run_on_device(self, feeds: Mapping[str, Array]) -> dict[str, Any]:
+        """Outputs that stay where they were computed, to be fed to another session."""
+        binding = self._session.io_binding()
+        for name, value in feeds.items():
+            binding.bind_cpu_input(name, value)
+        for name in self.outputs:
+            binding.bind_output(name, self._device)
+        self._session.run_with_iobinding(binding)
+        return dict(zip(self.outputs, binding.get_outputs(), strict=True))
+
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         try:
             return dict(zip(self.outputs, self._session.run(self.outputs, feeds, self._quiet), strict=True))
         except Exception as error:
             raise RunError(f"onnxruntime cannot run the model on these inputs: {_brief(error)}") from error
+
+
+def cpu_fallback(file: OnnxFile, provider: str) -> tuple[str, ...]:
+    return () if provider_name(provider) == _CPU else tuple(Session(file, provider).operators_on_cpu())
 
 
 def _brief(error: Exception) -> str:

@@ -33,7 +33,10 @@ def tail_level(scores: Array, rate: float) -> float:
     if rate * len(squares) >= top or not np.isfinite(squares[0]):
         return float(np.sqrt(squares[min(int(rate * len(squares)), top)]))
     excess = np.mean(squares[:top]) - squares[top]
-    return float(np.sqrt(squares[top] + excess * math.log((top + 0.5) / len(squares) / rate)))
+    fitted = squares[top] + excess * math.log((top + 0.5) / len(squares) / rate)
+    # Rare drops give a few huge scores that spoil the fit. With draws enough, the scores seen cap it.
+    seen = squares[int(0.6 * rate * len(squares))] if rate * len(squares) >= 10 else math.inf
+    return float(np.sqrt(min(fitted, seen)))
 
 
 def find_scale(family: Family, level: Callable[[Model, bool], float], start: float) -> float:

@@ -36,6 +36,7 @@ from duacompiler.sizing.term_counts import ideal_term_counts
 _GROWTH = {1: (1,), 2: (1, 4), 3: (1, 2, 20), 4: (1, 1.5, 4, 40), 5: (1, 1.4, 3, 15, 300)}
 MOST_ATTEMPTS = max(_GROWTH)
 _LEAST_SHARE = 0.03
+_LEAST_SCALE = 1e-30
 _FIRST_SCALE = 16.0  # Errors of 4 standard deviations
 
 
@@ -99,7 +100,7 @@ class Sizer:
             build = self._by_term()
         else:
             build = self._by_block() if self.options.topology == "shared" else self._by_level()
-        return Family(build, size_of(build(1e-30)).edges)
+        return Family(build, size_of(build(_LEAST_SCALE)).edges)
 
     def _by_block(self) -> Callable[[float], Model]:
         found = self.sensitivities
@@ -149,7 +150,15 @@ class Sizer:
                 epsilon = {name: limit * level * math.sqrt(factor) for name, limit in self.epsilon.items()}
                 yield model, self.contract.replace(epsilon=epsilon)
             return
-        scale = find_scale(self.family, self.level, _FIRST_SCALE)
+        # If most draws drop nothing at all, one copy will do, and a few more would only drop more often.
+        plain = self.construction.plain
+        drops = sum(
+            layer.filters * (1 - float(layer.edge.filters.law.keep))
+            for layer in size_of(plain).layers
+            if layer.edge.filters
+        )
+        enough = drops < self.rate(plain) and self.level(self.family.build(_LEAST_SCALE), True) <= 1
+        scale = _LEAST_SCALE if enough else find_scale(self.family, self.level, _FIRST_SCALE)
         first = size_of(self.family.build(scale)).edges
         for factor in factors:
             model = self.family.build(scale * factor)

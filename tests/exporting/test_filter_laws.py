@@ -125,3 +125,21 @@ def test_a_token_meets_the_same_filters_wherever_it_stands(copies):
     rows = seeded_draws(duac.export(ir, "seeded"), 300, x=np.array([3, 499, 3, -1, *range(100, 116)]))
     assert np.array_equal(rows[:, :2], rows[:, 2:4])
     assert is_binomial(np.rint(rows[:, 4:] * copies / 2).sum(axis=1), 16 * copies, 0.5)
+
+
+@pytest.mark.parametrize("counts", [[1], [40], [3, 40]])
+def test_a_large_layer_is_drawn_in_independent_blocks(counts):
+    source = parse(
+        "g (float[1024, 1024] x) => (float[1024, 1024] y) { [m] y = MatMul (x, w) }",
+        w=np.ones((1024, 1024), np.float32),
+    )
+    each = np.resize(counts, (1024, 1024))
+    copies = duac.Copies.of(each if len(counts) > 1 else counts[0])
+    model = duac.export(duac.opt(source, passes=[duac.EdgeReplication(per_block={"m": copies})]), "seeded")
+    assert "Scan" in {node.op_type for node in model.graph.node}
+    kept = np.rint(seeded_draws(model, 2, x=np.eye(1024, dtype=np.float32)) * each / 2)
+    for column, trials in enumerate(counts):
+        across_blocks = kept[..., column :: len(counts)].reshape(2, 4, -1).sum(axis=1)
+        assert is_binomial(across_blocks, 4 * trials, 0.5) and not is_binomial(
+            across_blocks, 4 * trials, 0.505
+        )

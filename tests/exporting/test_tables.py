@@ -12,14 +12,15 @@ rates = st.sampled_from([0.5, 0.2, 1e-4, 0.97]) | st.floats(1e-6, 1 - 1e-6)
 def masses_in_table(law, cells):
     """Counts the words of each outcome, by bisecting for the ends of the cells."""
     thresholds, outcomes = lookup_table(law, cells)
-    low, high = np.full(cells + 1, -WORDS // 2), np.full(cells + 1, WORDS // 2)
+    low, high = np.zeros(cells + 1, int), np.full(cells + 1, WORDS)
     while np.any(high - low > 1):
         middle = (low + high) // 2
-        inside = cell_of(middle, cells) <= np.arange(cells + 1)
+        inside = cell_of(2 * middle + 1 - 2**31, cells) <= np.arange(cells + 1)
         low, high = np.where(inside, middle, low), np.where(inside, high, middle)
-    starts = np.concatenate([[-WORDS // 2], high[:-1]])
-    own = np.clip(thresholds[:-1].astype(np.int64) + 1 - starts, 0, high - starts)
-    which = np.searchsorted(law.values, np.concatenate([outcomes[:-1], outcomes[1:]]))
+    starts = np.concatenate([[0], high[:-1]])
+    assert not np.any(thresholds % 2)
+    own = np.clip(thresholds[1:-1].astype(int) // 2 + 2**30 - starts, 0, high - starts)
+    which = np.searchsorted(law.values, np.concatenate([outcomes[:-2], outcomes[2:]]))
     return np.bincount(which, np.concatenate([own, high - starts - own]))
 
 

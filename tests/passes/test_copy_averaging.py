@@ -32,7 +32,7 @@ def test_averaging_alone_keeps_the_bias():
     ids=["by outcome", "one copy each", "copy by copy"],
 )
 def test_fused_and_explicit_exports_have_one_law(first, copies):
-    assert_fused_matches_explicit(averaged(copies, first), averaged(3 * copies, first), 1500, x=X)
+    assert_fused_matches_explicit(averaged(copies, first), averaged(3 * copies, first), 4000, x=X)
 
 
 @pytest.mark.parametrize("first", ["edge-replication:copies=2", "first-layer-precomposition:copies=2"])
