@@ -3,8 +3,9 @@
 import math
 from typing import Annotated, Literal, Self
 
+import ml_dtypes
 import numpy as np
-from pydantic import Field, PositiveInt, StrictInt, model_validator
+from pydantic import Field, PositiveInt, StrictInt, field_validator, model_validator
 
 from duacompiler.ir_schemas.base import Array, Record, broadcasts
 from duacompiler.ir_schemas.filters import FilterBlocks
@@ -23,6 +24,18 @@ class Port(Record):
     dtype: str | None = None
     shape: tuple[int | str | None, ...] | None = None
     container: str | None = None
+
+    @field_validator("dtype")
+    @classmethod
+    def _check(cls, dtype: str | None) -> str | None:
+        if (
+            dtype is not None
+            and dtype != "object"
+            and dtype not in np.sctypeDict
+            and not hasattr(ml_dtypes, dtype)
+        ):
+            raise ValueError(f"{dtype!r} is no element type")
+        return dtype
 
     @property
     def is_float(self) -> bool:

@@ -139,7 +139,7 @@ def _checked(job: Job) -> Compiled:
         "cpu_fallback": cpu_fallback(file, options.provider),
     }
     if options.filters == "mean":
-        fields |= mean_fields(job.bench.outputs(file, held), held, check)
+        fields |= mean_fields(job.bench.outputs(file, held), held, check, contract)
     elif options.merge == "mean":
         fields["mean_mode_error"] = job.explainer(contract).mean_mode_errors(model)
     passed = fields["passed"] is not False

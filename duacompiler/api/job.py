@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from duacompiler.sizing.activations import Activations, Cost, affordable, edge_o
 from duacompiler.sizing.constructions import Construction, filtered, max_merge_bound, max_merge_copies
 from duacompiler.sizing.explanation import Explainer, nominal_rates
 from duacompiler.sizing.proof import Proof
+from duacompiler.sizing.provocation import provoke
 from duacompiler.sizing.sizer import MOST_ATTEMPTS, Sizer
 
 _CHECK_SECONDS = 3.0
@@ -64,8 +66,9 @@ class Job:
         )
 
         sized = options.copies is None and options.merge == "mean"
+        refine = partial(provoke, imported, options.provider, generator(options.seed, "provocation"))
         split = self.pool.split(
-            affordable(0.3, self.cost.row, 128, 1500), sized or self.construction.needs_alpha
+            affordable(0.3, self.cost.row, 128, 1500), sized or self.construction.needs_alpha, refine
         )
         self.held = self.bench.reference(split.held)
         self.sizing = self.bench.reference(split.sizing) if split.sizing else self.held
@@ -74,8 +77,11 @@ class Job:
             self.proof.domain.contains(rows.examples) for rows in (self.held, self.sizing)
         ):
             raise DuacError("some of the data lie outside --range, which the proof covers; widen the range")
+        contract = contract.replace(magnitudes=self.sizing.magnitudes())
         if options.agreement is None and (options.epsilon or options.copies is None):
-            contract = contract.replace(epsilon=absolute(options.epsilon or DEFAULT_EPSILON, self.sizing))
+            contract = contract.replace(
+                epsilon=absolute(options.epsilon or DEFAULT_EPSILON, contract.magnitudes)
+            )
         if split.sizing and self.pool.has_data:
             contract = contract.replace(sizing_rows=row_marks(split.sizing.fingerprints()))
         self.contract = contract

@@ -16,7 +16,7 @@ from duacompiler.checking.pool import Pool
 from duacompiler.checking.terms import absolute, batch_of, check_for, require_measurable
 from duacompiler.checking.workbench import Workbench, generator
 from duacompiler.files import staged
-from duacompiler.importing.importer import open_source
+from duacompiler.importing.importer import import_model, open_source
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.options import VerifyOptions
 from duacompiler.reports.report import STORED_FIELDS, Report, check_fields, contract_fields, mean_fields
@@ -25,6 +25,7 @@ from duacompiler.runtime.manifest import Manifest, manifest_of, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_port
 from duacompiler.runtime.session import cpu_fallback, provider_name
+from duacompiler.sizing.provocation import provoke
 
 
 def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Report:
@@ -44,13 +45,17 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Repor
     pool = Pool(ports, contract, options.data, options.labels, generator(options.seed, "verify rows"))
     with executor_for(options) as executor:
         bench = Workbench(original, pool.probe, options.provider, options.seed, executor)
-        rows = bench.reference(
-            pool.split(
-                min(max(contract.draws, 128), 1500) if contract.agreement is None else 1500, sized=False
-            ).held
+        rng = generator(options.seed, "verify provocation")
+        most = 1500 if contract.agreement else min(max(contract.draws, 128), 1500)
+        split = pool.split(
+            most, False, lambda *made: provoke(import_model(original), options.provider, rng, *made)
+        )
+        rows = bench.reference(split.held)
+        contract = contract.replace(
+            magnitudes={k: contract.magnitudes.get(k, size) for k, size in rows.magnitudes().items()}
         )
         if options.epsilon:
-            contract = contract.replace(epsilon=absolute(options.epsilon, rows))
+            contract = contract.replace(epsilon=absolute(options.epsilon, contract.magnitudes))
         if pool.domain and not contract.exact and not pool.domain.contains(rows.examples):
             contract = contract.replace(proved_bound=None)
         require_measurable(contract, rows)
@@ -60,7 +65,7 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Repor
     fields["cpu_fallback"] = cpu_fallback(file, options.provider)
     inputs = describe_inputs(contract, len(rows), pool.has_data)
     if manifest.filters == "mean":
-        fields |= mean_fields(bench.outputs(file, rows), rows, check)
+        fields |= mean_fields(bench.outputs(file, rows), rows, check, contract)
         inputs += "; a mean export has no filters, so every draw is the same"
     report = Report.model_validate(
         fields

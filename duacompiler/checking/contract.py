@@ -9,12 +9,14 @@ from duacompiler.ir_schemas.base import Record
 
 CONTRACT_KEY = "duac.contract"
 Share = Annotated[float, Field(gt=0, lt=1)]
+Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _MARK = 5  # Bytes kept of a row's hash: enough to set it aside, and no way to read it back.
 
 
 class Contract(Record):
     """With neither `epsilon` nor `agreement`, nothing is promised and a check only reports.
 
+    `magnitudes` are the outputs' largest on the calibration inputs, which a percentage refers to.
     `box` and `shapes` give the domain where there were no data, or where a proof covers it.
     `proved_bound` is a proof's bound on the failure probability; `exact` says that it holds at any ε.
     `sizing_rows` holds marks of the rows that shaped the counts, which no check may use.
@@ -22,8 +24,9 @@ class Contract(Record):
     """
 
     version: Literal[1] = 1
-    epsilon: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] | None = None
+    epsilon: dict[str, Size] | None = None
     agreement: Annotated[float, Field(gt=0, le=1)] | None = None
+    magnitudes: dict[str, Size] = Field(default_factory=dict)
     delta: Share
     confidence: Share
     batch: PositiveInt

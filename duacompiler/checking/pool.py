@@ -1,6 +1,6 @@
 """Where the examples of a compile or a check come from, and how they are dealt out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,8 +48,11 @@ class Pool:
     def has_data(self) -> bool:
         return self._dataset is not None
 
-    def split(self, most: int, sized: bool) -> Split:
-        """At most `most` rows for the check unless it needs more, and if `sized`, twice that for sizing."""
+    def split(self, most: int, sized: bool, refine: Callable[[Domain, Examples], None]) -> Split:
+        """At most `most` rows for the check unless it needs more, and if `sized`, twice that for sizing.
+
+        `refine` may change made-up inputs in place, row by row.
+        """
         contract = self._contract
         risk = 1 - contract.confidence
         needed = max(fewest_draws(contract.delta, risk), contract.batch)
@@ -59,8 +62,9 @@ class Pool:
         wanted = max(most, 2 * ample)
         if self._dataset is None:
             assert self.domain is not None
-            held = self.domain.sample(wanted, self._rng)
-            return Split(self.domain.sample(2 * most, self._rng) if sized else None, held)
+            rows = self.domain.sample(wanted + 2 * most * sized, self._rng)
+            refine(self.domain, rows)
+            return Split(rows[wanted:] if sized else None, rows[:wanted])
         size, spare = len(self._order), LEAST_FOR_SIZING * sized
         if size < needed + spare:
             unseen = " that did not size the network" * bool(contract.sizing_rows)

@@ -11,11 +11,9 @@ from duacompiler.options import Epsilon
 DEFAULT_EPSILON = Epsilon(0.01, relative=True)
 
 
-def absolute(epsilon: Epsilon, rows: Reference) -> dict[str, float]:
+def absolute(epsilon: Epsilon, magnitudes: dict[str, float]) -> dict[str, float]:
     """ε for each float output."""
-    return {
-        name: epsilon.value * (size if epsilon.relative else 1) for name, size in rows.magnitudes().items()
-    }
+    return {name: epsilon.value * (size if epsilon.relative else 1) for name, size in magnitudes.items()}
 
 
 def require_measurable(contract: Contract, rows: Reference) -> None:
@@ -40,7 +38,9 @@ def require_measurable(contract: Contract, rows: Reference) -> None:
 
 def criterion_for(contract: Contract, rows: Reference) -> Criterion:
     """Without an ε of its own, a contract's errors are measured in units of the default ε."""
-    epsilon = contract.epsilon or {k: v or 1.0 for k, v in absolute(DEFAULT_EPSILON, rows).items()}
+    epsilon = contract.epsilon or {
+        k: v or 1.0 for k, v in absolute(DEFAULT_EPSILON, contract.magnitudes).items()
+    }
     return Criterion(np.array([epsilon[name] for name in rows.floats]), contract.agreement, len(rows))
 
 

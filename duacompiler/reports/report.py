@@ -139,26 +139,26 @@ def check_fields(check: Check, contract: Contract, rows: Reference) -> dict[str,
         fields |= {"passing_epsilon": reached} | ({} if contract.binding else {"epsilon": reached})
     if contract.binding and not check.passed:
         fields |= {
-            "passing_option": _passing_option(check.criterion, level, rows),
+            "passing_option": _passing_option(check.criterion, level, contract),
             "guarantee": "measured",
             "proved_bound": None,
         }
     return fields
 
 
-def mean_fields(outputs: Outputs, rows: Reference, check: Check) -> dict[str, object]:
+def mean_fields(outputs: Outputs, rows: Reference, check: Check, contract: Contract) -> dict[str, object]:
     """What a mean export's own outputs show. Under a contract they must be within it too."""
     errors = rows.errors(outputs, slice(None)).max(axis=0)
     fields: dict[str, object] = {"mean_mode_error": dict(zip(rows.floats, errors.tolist(), strict=True))}
     level = check.criterion.score(outputs, rows)
     if check.binding and level > max(1, check.passing_level()):
         reached = dict(zip(rows.floats, (check.criterion.epsilon * level * (1 + 1e-9)).tolist(), strict=True))
-        option = _passing_option(check.criterion, level, rows)
+        option = _passing_option(check.criterion, level, contract)
         fields |= {"passed": False, "passing_epsilon": reached, "passing_option": option}
     return fields
 
 
-def _passing_option(criterion: Criterion, level: float, rows: Reference) -> str | None:
+def _passing_option(criterion: Criterion, level: float, contract: Contract) -> str | None:
     """The option under which the draws would have passed, rounded to the safe side."""
     if not math.isfinite(level):
         return None
@@ -168,5 +168,5 @@ def _passing_option(criterion: Criterion, level: float, rows: Reference) -> str 
     needed = criterion.epsilon * level
     if len(set(criterion.epsilon)) == 1:
         return f"--epsilon {1.005 * needed.max():.3g}"
-    sizes = np.array(list(rows.magnitudes().values()))
+    sizes = np.array(list(contract.magnitudes.values()))
     return f"--epsilon {100.5 * np.max(needed[sizes > 0] / sizes[sizes > 0]):.3g}%"

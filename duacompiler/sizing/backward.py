@@ -1,5 +1,6 @@
 """Gradients of a model's outputs at each of its edges, example by example, on any graph."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,11 +72,12 @@ class EdgeGradient:
 class Backward:
     """Where an operator has no rule, noise of the same size stands in for the gradient at its operands."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, to_inputs: bool = False) -> None:
         self.model = model
         nodes = model.network.nodes
-        starts = filter(holds_filters, nodes)
-        self._noisy = downstream(dataflow(model.network), (name for node in starts for name in node.outputs))
+        starts = [name for node in filter(holds_filters, nodes) for name in node.outputs]
+        self._inputs = [port.name for port in model.network.inputs if to_inputs]
+        self._noisy = downstream(dataflow(model.network), starts + self._inputs)
         self._nodes = [node for node in nodes if not self._noisy.isdisjoint(node.outputs)]
         computed = {
             name
@@ -86,11 +88,20 @@ class Backward:
         used = {name for node in self._nodes for name in (*node.inputs, *node.outputs)}
         self.needs = sorted((computed & used) - {""})
 
+    def at_inputs(
+        self, values: Mapping[str, Array], seeds: dict[str, Array], rng: np.random.Generator
+    ) -> dict[str, Array]:
+        deque(self.run(values, seeds, rng), maxlen=0)
+        return {name: seeds[name] for name in self._inputs if name in seeds}
+
     def run(
-        self, values: Mapping[str, Array], seeds: Mapping[str, Array], rng: np.random.Generator
+        self, values: Mapping[str, Array], gradients: dict[str, Array], rng: np.random.Generator
     ) -> Iterator[EdgeGradient]:
-        """Yields the edges that can drop, last first. `values` holds the inputs and `needs`."""
-        gradients, guessed = dict(seeds), set[str]()
+        """Yields the edges that can drop, last first. `values` holds the inputs and `needs`.
+
+        `gradients` starts with those at the outputs, and is worked on in place.
+        """
+        guessed: set[str] = set()
 
         def add(name: str, gradient: Array, exact: bool) -> None:
             gradients[name] = gradients[name] + gradient if name in gradients else gradient

@@ -78,7 +78,7 @@ class Sensitivities:
         self.centered = centered
         # The fewer the examples, the less their details can be trusted.
         self.floor = float(np.clip(len(rows) ** -0.5, 0.03, 0.35))
-        self.power = float(np.clip(np.log2(len(rows)) / 2 - 1.5, 0, 3))
+        self.power = float(np.clip(np.log2(len(rows)) / 2 - 1.3, 0, 4))
         self.guessed: set[str] = set()
         self.spans: dict[str, tuple[Array, Array]] = {}
         self.rng = generator(bench.seed, "sensitivity")
@@ -86,6 +86,9 @@ class Sensitivities:
         plain = map_edges(model, lambda edge: edge.replace(filters=None))
         self.activations = Activations(plain, self.backward.needs, bench.provider)
 
+    @np.errstate(
+        all="ignore"
+    )  # Whatever overflows here is cleared, and the search on real draws corrects it.
     def estimate(self, examples: Examples) -> list[Sensitivity]:
         try:
             found = self._from_gradients(examples)

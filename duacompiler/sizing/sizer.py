@@ -35,6 +35,7 @@ from duacompiler.sizing.term_counts import ideal_term_counts
 # What the attempts multiply the copies by, by their number. Being fixed, no held-out row shapes a count.
 _GROWTH = {1: (1,), 2: (1, 4), 3: (1, 2, 20), 4: (1, 1.5, 4, 40), 5: (1, 1.4, 3, 15, 300)}
 MOST_ATTEMPTS = max(_GROWTH)
+_BOX_MARGIN = 1.3  # Real inputs in a box can be somewhat noisier than all that we make up.
 _LEAST_SHARE = 0.03
 _LEAST_SCALE = 1e-30
 _FIRST_SCALE = 16.0  # Errors of 4 standard deviations
@@ -51,11 +52,13 @@ class Sizer:
         self.fit, self.tune = rows[: len(rows) // 2], rows[len(rows) // 2 :]
         self.rng = generator(bench.seed, "blends")
         # New inputs hold some that are noisier than any of a few rows. Blends and a margin stand in for them.
-        self.margin = 1.02 + 8 / len(self.tune)
+        self.margin = (1.02 + 8 / len(self.tune)) * (_BOX_MARGIN if self.options.data is None else 1)
         if contract.agreement is None:
             repeated = self.tune.examples[np.arange(max(len(self.tune), 128)) % len(self.tune)]
             with suppress(DuacError):  # The source may be undefined between its examples.
-                self.tune = bench.reference(repeated + blends(self.tune.examples, 128, 0.5, self.rng))
+                self.tune = bench.reference(
+                    repeated + blends(self.tune.examples, 128**2 // len(repeated), 0.5, self.rng)
+                )
         self.epsilon = dict(zip(rows.floats, criterion_for(contract, rows).epsilon.tolist(), strict=True))
         self.rate: Callable[[Model], float] = lambda _: contract.delta
 

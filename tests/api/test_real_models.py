@@ -79,3 +79,11 @@ def test_lenet_is_small_under_each_kind_of_contract(real_model, tmp_path):
     assert (
         duac.compile(path, data=data, scheme="node-dropout", merge="max", epsilon="0.01%").report.growth <= 16
     )
+
+
+@pytest.mark.parametrize("name", ["mnist_dropout_node", "mnist_sigmoid_2x5"])
+def test_a_box_that_just_holds_the_digits_covers_them(real_model, name):
+    """Random fields alone leave units of these networks asleep that real digits wake."""
+    path, data, _ = real_model(name)
+    compiled = duac.compile(path, range=(0, 1))
+    assert failure_rate(path, compiled.model, np.load(data), *compiled.report.epsilon.values()) <= 0.05
