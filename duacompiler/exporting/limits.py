@@ -85,7 +85,7 @@ def check_limits(model: Model, filters: FilterMode) -> Work:
     if work.wired > MAX_WIRED_WEIGHTS:
         raise TooLargeError(
             f"{has}, and a run would hold {amount(work.wired)} of them in memory, past the limit of "
-            f"{MAX_WIRED_WEIGHTS:,}; use --topology shared, which has no limit, or fewer --copies"
+            f"{MAX_WIRED_WEIGHTS:,}; use --topology shared, fewer --copies or a larger --epsilon"
         )
     if work.bodies > MAX_BODY_RUNS:
         raise TooLargeError(

@@ -10,16 +10,12 @@ import numpy as np
 
 from duacompiler.checking.reference import Reference
 from duacompiler.checking.workbench import Workbench, generator
-from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.sizes import block_sizes
 from duacompiler.ir_schemas.traversal import droppable_edges, map_edges
-from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.runtime.examples import Examples
-from duacompiler.runtime.manifest import manifest_of
-from duacompiler.runtime.runner import Runner
 from duacompiler.sizing.activations import Activations, edge_outputs
 from duacompiler.sizing.backward import Backward, as_float32
 from duacompiler.sizing.blocks import (
@@ -30,6 +26,7 @@ from duacompiler.sizing.blocks import (
     is_factored,
     per_weight,
 )
+from duacompiler.sizing.perturbation import Perturbation
 
 _EXACT_PROBES = 16  # Up to this many output elements get a probe each; more share random probes.
 _KEPT_FLOATS = 2**26
@@ -213,23 +210,18 @@ class Sensitivities:
             guessed = edge.name in self.guessed
             return edge.replace(center=found[edge.name].center) if guessed else edge.replace(filters=None)
 
-        file = export_model(EdgeReplication()(map_edges(self.model, only_guessed)), "inputs")
-        inputs = manifest_of(file).filter_inputs
-        means = {entry.name: np.full(entry.size, 1 - (entry.drop_rate or 0), np.float32) for entry in inputs}
-        runner, strength, rescaled = Runner(file, self.bench.batching, self.bench.provider), 0.02, {}
-        for entry in inputs:
+        perturbation = Perturbation(map_edges(self.model, only_guessed), self.bench, self.epsilon)
+        strength, rescaled = 0.02, {}
+        for name, blocks in perturbation.blocks.items():
             squares = []
             for _ in range(6):
                 rows = self.rows[self.rng.integers(len(self.rows), size=8 if self.bench.batching else 2)]
-                noise = 1 + strength * self.rng.standard_normal(entry.size, np.float32)
-                outputs = runner.run(rows.examples, means | {entry.name: means[entry.name] * noise})
-                for name, limit in self.epsilon.items():
-                    gaps = np.subtract(outputs[name], rows.outputs[name], dtype=np.float64)
-                    squares.append(np.mean(gaps**2) / limit**2 if limit else 0)
-            guess = found[entry.identity]
-            total = np.nan_to_num(np.sum(squares), posinf=0) / 6 / strength**2 * _odds(guess.edge)
+                noise = strength * self.rng.standard_normal(blocks.size, np.float32)
+                squares.append(sum(np.mean(gap**2) for gap in perturbation.gaps(rows, {name: 1 + noise})))
+            guess = found[name]
+            total = np.mean(squares) / strength**2 * _odds(guess.edge)
             scale = np.float32(total / (guess.variance.sum(dtype=np.float64) or 1))
-            rescaled[entry.identity] = Sensitivity(guess.edge, guess.variance * scale, guess.center)
+            rescaled[name] = Sensitivity(guess.edge, guess.variance * scale, guess.center)
         return rescaled
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -27,10 +27,11 @@ from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.sizing.activations import Cost, affordable
 from duacompiler.sizing.allocation import Allocation
 from duacompiler.sizing.constructions import Construction
-from duacompiler.sizing.levels import level_counts
+from duacompiler.sizing.levels import level_biases, level_counts
+from duacompiler.sizing.perturbation import Perturbation
 from duacompiler.sizing.search import Family, find_scale, scale_for_edges, tail_level
 from duacompiler.sizing.sensitivity import Sensitivities, Sensitivity
-from duacompiler.sizing.term_counts import ideal_term_counts
+from duacompiler.sizing.term_counts import DRAWS_PER_TERM, ideal_term_counts, term_deviations
 
 # What the attempts multiply the copies by, by their number. Being fixed, no held-out row shapes a count.
 _GROWTH = {1: (1,), 2: (1, 4), 3: (1, 2, 20), 4: (1, 1.5, 4, 40), 5: (1, 1.4, 3, 15, 300)}
@@ -126,20 +127,27 @@ class Sizer:
         return lambda scale: centered.build(per_block=allocation.at(scale * total))
 
     def _by_level(self) -> Callable[[float], Model]:
-        variances = [float(s.variance.sum(dtype=np.float64)) for s in self.sensitivities]
-        sizes = [s.edge.weight.size for s in self.sensitivities]
-        tree = self.options.topology == "tree"
-        by_unit = not tree and self.options.scheme == "node-dropout"
-        magnitudes = self.fit.magnitudes()
-        curvature = max((limit / (magnitudes[k] or 1) for k, limit in self.epsilon.items()), default=0.01) / 2
-        return lambda scale: self.construction.build(
-            level_counts(variances, sizes, tree, by_unit, curvature, scale)
+        found, tree = self.sensitivities, self.options.topology == "tree"
+        # Filters on the inputs about triple the noise of a precomposed layer.
+        noisier = np.array([3 if s.edge.name in self._precomposed else 1 for s in found])
+        variances = noisier * [s.variance.sum(dtype=np.float64) for s in found]
+        biases = noisier * level_biases(self._perturbation(), self.fit[:64], self.rng)
+        sizes, by_unit = (
+            [s.edge.weight.size for s in found],
+            not tree and self.options.scheme == "node-dropout",
         )
+        counts = partial(level_counts, variances.tolist(), biases.tolist(), sizes, tree, by_unit)
+        return lambda scale: self.construction.build(counts(scale))
+
+    def _perturbation(self) -> Perturbation:
+        return Perturbation(self.construction.plain, self.bench, self.epsilon)
 
     def _by_term(self) -> Callable[[float], Model]:
-        plain, (ensemble,) = self.construction.plain, random_ensembles(self.construction.expanded)
-        runs = affordable(3, self.cost.draw(plain, "inputs", 32), 0, 10**5)
-        ideal = ideal_term_counts(plain, ensemble, self.bench, self.fit, self.epsilon, runs)
+        (ensemble,) = random_ensembles(self.construction.expanded)
+        deviations = np.ones(len(ensemble.counts))
+        if len(deviations) * DRAWS_PER_TERM * self.cost.draw(self.construction.plain, "inputs", 32) < 3:
+            deviations = term_deviations(ensemble, self._perturbation(), self.fit[:32], self.rng)
+        ideal = ideal_term_counts(ensemble, deviations)
         return lambda scale: self.construction.build(tuple(max(1, math.ceil(n * scale)) for n in ideal))
 
     def attempts(self, count: int) -> Iterator[tuple[Model, Contract]]:

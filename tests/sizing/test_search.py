@@ -26,5 +26,7 @@ def test_counts_are_near_their_ideal_and_zero_only_for_zero(ideal, scale):
 
 @given(st.floats(1, 1e4), st.booleans())
 def test_levels_only_grow_with_the_scale(scale, tree):
-    small, large = (level_counts([3, 1, 2], [8, 64, 8], tree, False, 0.01, s) for s in (scale, 3 * scale))
+    small, large = (
+        level_counts([3, 1, 2], [1, 1, 0], [8, 64, 8], tree, False, s) for s in (scale, 3 * scale)
+    )
     assert all(a <= b for a, b in zip(small, large, strict=True)) and small != large
