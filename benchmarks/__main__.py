@@ -13,6 +13,7 @@ DEFAULT = (
     "pretrained",
     "confidence",
     "growth",
+    "real_models",
 )
 
 if __name__ == "__main__":

@@ -48,7 +48,9 @@ def cybenko_network() -> onnx.ModelProto:
         return p[4] * expit(p[0] * x + p[2]) + p[5] * expit(p[1] * x + p[3])
 
     limits = np.repeat([5, 15, 0.6], 2)  # Large output weights that cancel would fit no better, and be noisy.
-    fitted, _ = curve_fit(network, X.ravel(), TRUTH.ravel(), [2, 2, -3, -6, -0.4, 0.4], bounds=(-limits, limits))
+    fitted, _ = curve_fit(
+        network, X.ravel(), TRUTH.ravel(), [2, 2, -3, -6, -0.4, 0.4], bounds=(-limits, limits)
+    )
     return one_hidden_layer("Sigmoid", *fitted.reshape(3, 2).tolist())
 
 

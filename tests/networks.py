@@ -60,6 +60,17 @@ def residual_cnn(opset=18):
     )
 
 
+def sound(rows):
+    """Tones in noise, for the model that detects speech."""
+    rng, time = np.random.default_rng(0), np.arange(576) / 16000
+    tones = rng.uniform(0, 0.5, (rows, 1)) * np.sin(2 * np.pi * rng.uniform(80, 900, (rows, 1)) * time)
+    return {
+        "input": tones + rng.normal(0, 0.05, (rows, 576)),
+        "state": rng.normal(0, 0.2, (2, rows, 128)),
+        "sr": 16000,
+    }
+
+
 def session(model, level=ort.GraphOptimizationLevel.ORT_ENABLE_ALL):
     options = ort.SessionOptions()
     options.graph_optimization_level, options.log_severity_level, options.intra_op_num_threads = level, 4, 1

@@ -29,7 +29,7 @@ from duacompiler.sizing.constructions import Construction, filtered, max_merge_b
 from duacompiler.sizing.explanation import Explainer, nominal_rates
 from duacompiler.sizing.proof import Proof
 from duacompiler.sizing.provocation import provoke
-from duacompiler.sizing.sizer import MOST_ATTEMPTS, Sizer
+from duacompiler.sizing.sizer import CheckPlan, Sizer, most_attempts
 
 _CHECK_SECONDS = 3.0
 _MOST_BODY_RUNS = 2**26
@@ -88,13 +88,18 @@ class Job:
         if self.construction.needs_alpha:
             self.construction = replace(self.construction, alpha=self._alpha())
 
-        rows = min(len(self.held), options.draws or len(self.held))
+        # An attempt needs enough clean draws, and unless it is for agreement, as many distinct rows.
+        rows = min(len(self.held) if options.agreement is None else 10**10, options.draws or 10**10)
         self.risks = attempt_risks(
-            rows, options.delta, 1 - options.confidence, MOST_ATTEMPTS if sized and not self.proof else 1
+            rows,
+            options.delta,
+            1 - options.confidence,
+            most_attempts(contract) if sized and not self.proof else 1,
         )
-        self.sizer = Sizer(self.construction, contract, self.bench, self.sizing, self.cost) if sized else None
-        if self.sizer:
-            self.sizer.aim(self.draws, len(self.held), self.risks[0])
+        plan = CheckPlan(self.draws, len(self.held), self.risks[0])
+        self.sizer = (
+            Sizer(self.construction, contract, self.bench, self.sizing, self.cost, plan) if sized else None
+        )
 
     @property
     def description(self) -> str:
@@ -164,9 +169,10 @@ class Job:
     def draws(self, model: Model) -> int:
         """More draws buy a smaller network, so a check takes as many as a few seconds allow."""
         least = fewest_draws(self.contract.delta, min(self.risks))
-        count = self.options.draws or affordable(
-            _CHECK_SECONDS, self._draw_seconds(model), round(1.5 * least), 2500
-        )
+        seconds = _CHECK_SECONDS * (
+            1 if self.contract.agreement is None else 4
+        )  # Such a draw runs every row.
+        count = self.options.draws or affordable(seconds, self._draw_seconds(model), round(1.5 * least), 2500)
         if (bodies := check_limits(model, "seeded").bodies) * count > _MOST_BODY_RUNS and bodies > 2**10:
             raise TooLargeError(
                 f"checking {count:,} draws of {bodies:,} copies, which run one by one, is past the limit of "

@@ -74,6 +74,10 @@ class Pool:
                 + f" ({needed:,} to check and {spare} to size)" * sized
                 + "; give more, or raise --delta or lower --confidence"
             )
-        held_out = min(wanted, size - spare, max(ample, size // 3) if sized else size)
+        held_out = min(
+            wanted,
+            size - spare,
+            max(ample, size // (3 if contract.agreement is None else 2)) if sized else size,
+        )
         sizing = self._dataset.take(self._order[held_out:][: 2 * most]) if sized else None
         return Split(sizing, self._dataset.take(self._order[:held_out]))

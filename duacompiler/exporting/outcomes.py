@@ -15,7 +15,7 @@ from duacompiler.ir_schemas.network import Ensemble
 from duacompiler.ir_schemas.traversal import edges, walk, without_drops
 
 MAX_TRIALS = 2**30
-_FEW_OUTCOMES = 2**10
+_FEW_OUTCOMES = 2**8
 _MAX_SLOTS = 2**18
 _MAX_FLAGS = 2**27
 

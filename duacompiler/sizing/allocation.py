@@ -33,8 +33,10 @@ def _copies(name: str, steps: Array) -> Copies:
         raise TooLargeError(
             f"{name!r} would need more than {_count(_STEPS - 1):.0e} copies of a weight; raise --epsilon"
         )
-    # Place 0 is for no copy. Steps 0 and 1 both round to one copy.
-    places = (np.maximum(steps, 1) + 0.5).astype(np.uint8) * (steps > -np.inf)
+    # Place 0 is for no copy. Place 1 is one copy, up to the ideal count of √2.
+    places = (np.maximum(steps, 1) + 0.5).astype(np.uint8)
+    places += (steps > 1) & (places == 1)
+    places *= steps > -np.inf
     used = np.flatnonzero(np.bincount(places.ravel()))
     ladder = tuple(_count(int(place)) if place else 0 for place in used)
     if len(used) == 1:

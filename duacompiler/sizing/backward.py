@@ -14,6 +14,8 @@ from duacompiler.ir_schemas.traversal import dataflow, downstream, holds_filters
 from duacompiler.sizing.derivatives import Step, layer_gradient, product_gradient
 from duacompiler.sizing.windows import edge_windows
 
+_HALF_FLOATS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)  # Quicker than a cast
+
 
 @dataclass(frozen=True)
 class EdgeGradient:
@@ -25,7 +27,7 @@ class EdgeGradient:
     exact: bool
 
     def _weight(self) -> Array:
-        weight = self.edge.weight.astype(np.float32, copy=False)
+        weight = as_float32(self.edge.weight)
         return weight.T if self.edge.transposed else weight
 
     def _maps(self, values: Array) -> Array:
@@ -149,4 +151,6 @@ class Backward:
 
 
 def as_float32(value: Array) -> Array:
+    if value.dtype == np.float16:
+        return _HALF_FLOATS.take(value.view(np.uint16))
     return value.astype(np.float32, copy=False) if value.dtype.kind == "f" else value

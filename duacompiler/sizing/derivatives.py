@@ -124,12 +124,17 @@ def _move(step: Step, slot: int) -> Array | None:
             )
     origin = evaluate(step.layer, operands, step.opsets)[step.position].ravel().astype(np.int64)
     g = step.g.reshape(*step.g.shape[:2], -1)
-    gradient = np.zeros((*g.shape[:2], math.prod(shape) + 1), np.float32)
+    reached = np.flatnonzero(origin)
+    if len(reached) == math.prod(shape) and np.all(
+        np.diff(origin[reached]) == 1
+    ):  # Kept in order, as by Concat
+        return g.take(reached, axis=2).reshape(*g.shape[:2], *shape)
+    gradient = np.zeros((math.prod(shape), *g.shape[:2]), np.float32)
     if np.bincount(origin)[1:].max(initial=0) <= 1:
-        gradient[..., origin] = g
+        gradient[origin[reached] - 1] = np.moveaxis(g, -1, 0)[reached]
     else:
-        np.add.at(np.moveaxis(gradient, -1, 0), origin, np.moveaxis(g, -1, 0))
-    return gradient[..., 1:].reshape(*g.shape[:2], *shape)
+        np.add.at(gradient, origin[reached] - 1, np.moveaxis(g, -1, 0)[reached])
+    return np.moveaxis(gradient, 0, -1).reshape(*g.shape[:2], *shape)
 
 
 def _pool(step: Step, slot: int) -> Array:

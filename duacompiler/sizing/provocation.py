@@ -17,7 +17,8 @@ from duacompiler.runtime.examples import Examples
 from duacompiler.sizing.activations import Activations, edge_outputs
 from duacompiler.sizing.backward import Backward, as_float32
 
-_SHARE, _STEPS = 0.5, 3
+_STEPS = 3
+_BUDGET_FLOATS = 2**16
 _REACH = 0.25  # The longest step, as the root mean square of its share of each feature's range
 _CHUNK_FLOATS = 2**24
 
@@ -28,14 +29,16 @@ def provoke(
     """Changes a random share of the examples in place, each on its own and within the domain."""
     backward = Backward(source, to_inputs=True)
     targets = [name for name in edge_outputs(source) if name in backward.needs]
-    chosen = np.flatnonzero(rng.random(len(examples)) < _SHARE)
-    if not targets or not len(chosen):
+    if not targets:
         return
     activations = Activations(source, backward.needs, provider)
     with suppress(DuacError), np.errstate(all="ignore"):  # Inner values may be of a kind without gradients.
         one = activations(examples[:1])
-        chunks = -(-len(chosen) * sum(value.size for value in one.values()) // _CHUNK_FLOATS)
-        for rows in np.array_split(chosen, min(chunks, len(chosen))):
+        floats = sum(value.size for value in one.values())
+        # A large model gets fewer, but still a few in each batch.
+        chosen = np.flatnonzero(rng.random(len(examples)) < np.clip(_BUDGET_FLOATS / floats, 0.1, 0.5))
+        step = max(1, _CHUNK_FLOATS // floats)
+        for rows in (chosen[start : start + step] for start in range(0, len(chosen), step)):
             layers, units = rng.integers(len(targets), size=len(rows)), rng.uniform(-1, 1, len(rows))
             reach = rng.uniform(0, _REACH, len(rows))
             for _ in range(_STEPS):

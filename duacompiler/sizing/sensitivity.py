@@ -64,15 +64,22 @@ class Sensitivities:
     """Estimates for the plain filters of `model`, from gradients wherever the graph has them.
 
     `epsilon` scales the outputs. Without it, as for a model that gives only labels, the last edge's output
-    stands in for them. `centered` names the edges that may get a centering offset.
+    stands in for them. `centered` names the edges that may get a centering offset. With `by_margin`,
+    all that counts is the lead of the top class over the next.
     """
 
     def __init__(
-        self, model: Model, bench: Workbench, rows: Reference, epsilon: dict[str, float], centered: set[str]
+        self,
+        model: Model,
+        bench: Workbench,
+        rows: Reference,
+        epsilon: dict[str, float],
+        centered: set[str],
+        by_margin: bool,
     ) -> None:
         self.model, self.bench, self.rows, self.epsilon = model, bench, rows, epsilon
         self.edges = {edge.name: edge for edge in droppable_edges(model)}
-        self.centered = centered
+        self.centered, self.by_margin = centered, by_margin
         # The fewer the examples, the less their details can be trusted.
         self.floor = float(np.clip(len(rows) ** -0.5, 0.03, 0.35))
         self.power = float(np.clip(np.log2(len(rows)) / 2 - 1.3, 0, 4))
@@ -100,6 +107,8 @@ class Sensitivities:
 
     def _targets(self, one: dict[str, Array]) -> dict[str, float]:
         targets = {name: limit for name, limit in self.epsilon.items() if name in one and limit > 0}
+        if self.by_margin:
+            targets = {name: limit for name, limit in targets.items() if name == self.rows.class_output}
         return targets or dict.fromkeys(edge_outputs(self.model)[-1:], 1.0)
 
     def _from_gradients(self, examples: Examples) -> dict[str, Sensitivity]:
@@ -117,6 +126,7 @@ class Sensitivities:
             return {}
         exact = elements <= _EXACT_PROBES and elements * sum(stored) * _STREAMED_ROWS <= _KEPT_FLOATS
         probes = elements if exact else 4 if 4 * sum(stored) * _STREAMED_ROWS <= _KEPT_FLOATS else 1
+        probes = 1 if self.by_margin else probes
         kept = _KEPT_FLOATS // (probes * sum(stored))
         examples = examples[: max(kept, _STREAMED_ROWS)]
         largest = max(*stored, *(value.size for value in one.values()))
@@ -132,7 +142,7 @@ class Sensitivities:
         # The error of a draw is a maximum, so weigh up the inputs and outputs that are left the noisiest.
         held = [dict(chunk) for chunk in chunks]
         found = self._fit(zip(starts, (c.items() for c in held), strict=True), step, weights)
-        for _ in range(_ROUNDS):
+        for _ in range(0 if self.by_margin else _ROUNDS):
             variances = np.concatenate([_variances(chunk, found) for chunk in held], axis=1)
             variances = variances if exact else np.broadcast_to(variances.mean(axis=0), variances.shape)
             if not 0 < variances.max() < np.inf:
@@ -149,7 +159,9 @@ class Sensitivities:
         seeds, first = {}, 0
         for name, limit in targets.items():
             shape, size = (probes, *values[name].shape), values[name][0].size
-            if exact:
+            if self.by_margin:
+                seeds[name] = _lead(values[name]) / np.float32(limit)
+            elif exact:
                 unit = np.eye(probes, size, -first, np.float32)[:, None]
                 seeds[name] = np.broadcast_to(unit / np.float32(limit), (*shape[:2], size)).reshape(shape)
             else:
@@ -223,6 +235,15 @@ class Sensitivities:
             scale = np.float32(total / (guess.variance.sum(dtype=np.float64) or 1))
             rescaled[name] = Sensitivity(guess.edge, guess.variance * scale, guess.center)
         return rescaled
+
+
+def _lead(scores: Array) -> Array:
+    """The gradient of the top score less the next, stronger for the examples where the two are close."""
+    flat = scores.reshape(len(scores), -1)
+    ranks = flat.argsort(axis=1).argsort(axis=1) - flat.shape[1]
+    direction = (ranks == -1) * 1.0 - (ranks == -2)
+    leads = np.abs(np.sum(flat * direction, axis=1, keepdims=True))
+    return np.asarray(direction / (1 + 4 * leads / (leads.mean() or 1)), np.float32).reshape(1, *scores.shape)
 
 
 def _odds(edge: Edge) -> float:

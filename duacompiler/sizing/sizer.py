@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -33,20 +33,39 @@ from duacompiler.sizing.search import Family, find_scale, scale_for_edges, tail_
 from duacompiler.sizing.sensitivity import Sensitivities, Sensitivity
 from duacompiler.sizing.term_counts import DRAWS_PER_TERM, ideal_term_counts, term_deviations
 
-# What the attempts multiply the copies by, by their number. Being fixed, no held-out row shapes a count.
-_GROWTH = {1: (1,), 2: (1, 4), 3: (1, 2, 20), 4: (1, 1.5, 4, 40), 5: (1, 1.4, 3, 15, 300)}
-MOST_ATTEMPTS = max(_GROWTH)
+# What the attempts multiply the edges by, the safest last. Being fixed, no held-out row shapes a count.
+# Agreement hangs on a few rows near a tie, so it is hard to foresee, and takes many small steps.
+_GROWTH = {False: (1, 1.4, 3, 15, 300), True: (1, 1.1, 1.2, 1.32, 1.47, 1.7, 2.1, 3, 6, 25)}
 _BOX_MARGIN = 1.3  # Real inputs in a box can be somewhat noisier than all that we make up.
 _LEAST_SHARE = 0.03
 _LEAST_SCALE = 1e-30
 _FIRST_SCALE = 16.0  # Errors of 4 standard deviations
 
 
+def most_attempts(contract: Contract) -> int:
+    return len(_GROWTH[contract.agreement is not None])
+
+
+@dataclass(frozen=True)
+class CheckPlan:
+    """The first check that a network will face: its draws, its held-out rows, and its share of the risk."""
+
+    draws: Callable[[Model], int]
+    rows: int
+    risk: float
+
+
 class Sizer:
     """Half of `rows` fit the proportions of the counts, and the other half find their scale."""
 
     def __init__(
-        self, construction: Construction, contract: Contract, bench: Workbench, rows: Reference, cost: Cost
+        self,
+        construction: Construction,
+        contract: Contract,
+        bench: Workbench,
+        rows: Reference,
+        cost: Cost,
+        plan: CheckPlan,
     ) -> None:
         self.construction, self.contract, self.bench, self.cost = construction, contract, bench, cost
         self.options = construction.options
@@ -54,34 +73,39 @@ class Sizer:
         self.rng = generator(bench.seed, "blends")
         # New inputs hold some that are noisier than any of a few rows. Blends and a margin stand in for them.
         self.margin = (1.02 + 8 / len(self.tune)) * (_BOX_MARGIN if self.options.data is None else 1)
-        if contract.agreement is None:
+        if contract.agreement is not None:
+            # Changed classes hang on the few rows near a tie, so all rows count, and the attempts do the rest.
+            self.tune, self.margin = rows, 0.95
+        else:
             repeated = self.tune.examples[np.arange(max(len(self.tune), 128)) % len(self.tune)]
             with suppress(DuacError):  # The source may be undefined between its examples.
                 self.tune = bench.reference(
                     repeated + blends(self.tune.examples, 128**2 // len(repeated), 0.5, self.rng)
                 )
         self.epsilon = dict(zip(rows.floats, criterion_for(contract, rows).epsilon.tolist(), strict=True))
-        self.rate: Callable[[Model], float] = lambda _: contract.delta
+        self.plan = plan
 
-    def aim(self, draws: Callable[[Model], int], held_out: int, risk: float) -> None:
-        """Sets the failure rate to size for: one that will pass a check of `draws` on `held_out` rows."""
-        delta, batch = self.contract.delta, batch_of(self.contract, self.tune)
-
-        def rate(model: Model) -> float:
-            # A single row fails about as often as its share of a batch, and at worst twice as often.
-            single = passing_rate(min(draws(model), held_out), delta, risk) * max(1, batch / 2)
-            return min(0.4 * delta, 0.8 * passing_rate(draws(model), delta, risk), 0.8 * single)
-
-        self.rate = rate
+    def _rates(self, model: Model) -> tuple[float, float]:
+        """The failure rates, of batches and of single rows, at which a network will pass its check."""
+        delta, draws = self.contract.delta, self.plan.draws(model)
+        batches, rows = (
+            0.8 * passing_rate(n, delta, self.plan.risk) for n in (draws, min(draws, self.plan.rows))
+        )
+        return min(0.4 * delta, batches), rows
 
     def level(self, model: Model, precise: bool) -> float:
         """The error that the aimed-at share of draws exceeds, as a multiple of the contract's limit."""
-        batch, rate = batch_of(self.contract, self.tune), self.rate(model)
+        batch, (rate, row_rate) = batch_of(self.contract, self.tune), self._rates(model)
         criterion = Criterion(np.array(list(self.epsilon.values())), self.contract.agreement, len(self.tune))
         each = self.cost.draw(model, "seeded", batch)
         count = affordable(1.5, each, 48, 1500) if precise else affordable(0.15, each, 10, 150)
         draws = self.bench.draws(export_model(model, "seeded"), self.tune, batch, count, "sizing")
-        return self.margin * tail_level(criterion.scores(draws.errors, draws.shares), rate)
+        scores = criterion.scores(draws.errors, draws.shares)
+        if self.contract.agreement is None:
+            # Among the worst fifth of the draws, how often a given row is that bad as well.
+            share = 5 * np.mean(criterion.scores(draws.row_errors) > np.quantile(scores, 0.8, method="lower"))
+            rate = min(rate, row_rate / float(np.clip(share, 1 / batch, 1)))
+        return self.margin * tail_level(scores, rate)
 
     @cached_property
     def sensitivities(self) -> list[Sensitivity]:
@@ -89,7 +113,8 @@ class Sizer:
         centered = {edge.name for edge in droppable_edges(plain)} - self._precomposed
         if options.no_center or options.topology != "shared":
             centered = set()
-        estimator = Sensitivities(plain, self.bench, self.fit, self.epsilon, centered)
+        by_margin = self.contract.agreement is not None
+        estimator = Sensitivities(plain, self.bench, self.fit, self.epsilon, centered, by_margin)
         more = blends(self.fit.examples, affordable(0.3, self.cost.row, 64, 1000), 0.5, self.rng)
         return estimator.estimate(self.fit.examples + more)
 
@@ -152,7 +177,8 @@ class Sizer:
 
     def attempts(self, count: int) -> Iterator[tuple[Model, Contract]]:
         """Networks to check in turn, each safer than the last, with the contract that each should meet."""
-        factors = _GROWTH[count]
+        steps = _GROWTH[self.contract.agreement is not None]
+        factors = [*steps[: count - 1], steps[count - 1] * (3 if 1 < count < len(steps) else 1)]
         if (growth := self.options.max_growth) is not None:
             weights = sum(edge.weight.size for edge in droppable_edges(self.construction.plain))
             model = self.family.build(scale_for_edges(self.family, growth * weights))
@@ -168,14 +194,12 @@ class Sizer:
             for layer in size_of(plain).layers
             if layer.edge.filters
         )
-        enough = drops < self.rate(plain) and self.level(self.family.build(_LEAST_SCALE), True) <= 1
+        enough = drops < min(self._rates(plain)) and self.level(self.family.build(_LEAST_SCALE), True) <= 1
         scale = _LEAST_SCALE if enough else find_scale(self.family, self.level, _FIRST_SCALE)
         first = size_of(self.family.build(scale)).edges
         for factor in factors:
-            model = self.family.build(scale * factor)
-            if factor > 1 and size_of(model).edges < 1.02 * first:
-                model = self.family.build(scale_for_edges(self.family, first * factor))
-            yield model, self.contract
+            larger = scale if factor == 1 else scale_for_edges(self.family, first * factor)
+            yield self.family.build(larger), self.contract
 
     def _variances(self, model: Model) -> dict[str, float]:
         """Each layer's first-order variance, for a network with a count per block and nothing else."""

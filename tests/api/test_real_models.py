@@ -5,7 +5,7 @@ import onnxruntime as ort
 import pytest
 
 import duacompiler as duac
-from tests.networks import session
+from tests.networks import session, sound
 
 SMALL = [
     *("acasxu_1_1_matlab", "iris_mlp_torch", "mnist_attention_tf", "mnist_cnn_keras_nhwc", "mnist_cntk"),
@@ -16,22 +16,15 @@ SMALL = [
 LARGE = ["dronet_residual_bn", "gtcrn_gru_convtranspose", "squeezenet_fp16_caffe2", "vad_lstm_if"]
 
 
-def sound(rows):
-    rng, time = np.random.default_rng(0), np.arange(576) / 16000
-    tones = rng.uniform(0, 0.5, (rows, 1)) * np.sin(2 * np.pi * rng.uniform(80, 900, (rows, 1)) * time)
-    return {
-        "input": tones + rng.normal(0, 0.05, (rows, 576)),
-        "state": rng.normal(0, 0.2, (2, rows, 128)),
-        "sr": 16000,
-    }
-
-
 @pytest.mark.parametrize("scheme", ["dropconnect", "node-dropout"])
 @pytest.mark.parametrize("name", SMALL + LARGE)
 def test_a_real_model_passes(real_model, name, scheme):
-    """Small batches keep this quick. benchmarks/growth.py compiles the same models with the defaults."""
+    """Small batches keep this quick. benchmarks/real_models.py compiles the same models with the defaults."""
     path, data, _ = real_model(name)
     data = sound(200) if name == "vad_lstm_if" else data and np.load(data)[:400]
+    if name in LARGE[:3]:  # A few dozen rows, where the compiler would make up hundreds
+        rng, ports = np.random.default_rng(0), duac.load(path).network.inputs
+        data = {p.name: rng.random((48, *(n if isinstance(n, int) else 1 for n in p.shape))) for p in ports}
     easier = {"batch": 1, "delta": 0.25, "draws": 60} if name in LARGE else {"batch": 4, "draws": 300}
     assert duac.compile(path, scheme=scheme, data=data, **easier).passed
 

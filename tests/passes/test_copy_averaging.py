@@ -52,7 +52,7 @@ def test_each_term_may_have_its_own_count():
 
 
 def test_ensembles_nest():
-    inner = averaged((2,), "edge-replication").network.nodes[0].replace(outputs=("mid",))
+    inner = averaged((2,), "edge-replication:copies=2").network.nodes[0].replace(outputs=("mid",))
     plain = duac.AttachFilters()(
         duac.load(parse("g (float[N, 1] mid) => (float[N, 1] z) { z = MatMul (mid, w) }", w=normal(1, 1)))
     )
@@ -60,7 +60,7 @@ def test_ensembles_nest():
         inputs=(duac.Port(name="x", dtype="float32", shape=("N", 2)),), nodes=(inner, *plain.network.nodes)
     )
     right, wrong = (duac.CopyAveraging(copies=m)(plain.replace(network=network)) for m in (3, 6))
-    assert duac.size_of(right).filters == 3 * (2 * 9 + 1)
+    assert duac.size_of(right).filters == 3 * (2 * 18 + 1)
     assert_export_matches_oracle(right, x=X)
     assert_fused_matches_explicit(right, wrong, 1500, x=X)
 

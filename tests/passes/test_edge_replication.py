@@ -82,7 +82,7 @@ def test_fused_and_explicit_exports_have_one_law(scheme, topology):
 def test_layers_under_node_dropout_have_the_law_of_shared_but_a_tree_does_not():
     shared, layered, tree = (
         seeded_draws(
-            duac.export(built(mlp(3, 8, 1), "node-dropout", topology, 6), "seeded"), 3000, x=normal(1, 3)
+            duac.export(built(mlp(3, 8, 1), "node-dropout", topology, 6), "seeded"), 8000, x=2 * normal(1, 3)
         )
         for topology in TOPOLOGIES
     )
