@@ -14,7 +14,7 @@ MODEL, DRAWS = "iris_mlp_torch", 4000
 def rows() -> Iterator[list[object]]:
     path, spec = real_model(MODEL)[0], manifest()[MODEL]["inputs"]
     source = ort.InferenceSession(path)
-    for size, compiles in ((3000, 200), (150, 200)):
+    for size, compiles in ((3000, 200), (150, 50)):
         rates = []
         for seed in range(compiles):
             rng = np.random.default_rng([size, seed])

@@ -1,4 +1,4 @@
-"""Compiles of ResNet-18 and MiniLM on real inputs, each beside its final check alone."""
+"""Compiles of ResNet-18 and MiniLM on real inputs, and with the defaults, beside the final check alone."""
 
 import json
 from collections.abc import Iterator
@@ -11,15 +11,14 @@ EASIER = ("--drop-rate", "0.1", "--epsilon", "5%")
 
 def rows() -> Iterator[list[object]]:
     output, report = scratch("pretrained.onnx"), scratch("pretrained.json")
-    for make, options in ((resnet, ()), (resnet, EASIER), (minilm, EASIER)):
+    for make, options in ((minilm, EASIER), (resnet, ()), (resnet, EASIER)):
         subject = make()
         whole, peak = process(
             *DUAC, "compile", subject.path, "--data", subject.data, *options, "-o", output, "--report", report
         )
         found = json.loads(report.read_text())
-        check, _ = process(
-            *DUAC, "verify", subject.path, output, "--data", subject.data, "--draws", found["draws"]
-        )
+        again = (*DUAC, "verify", subject.path, output, "--data", subject.data, "--draws", found["draws"])
+        ratio = "" if options else f"{whole / process(*again)[0]:.1f}×"
         label = f"{subject.name}, " + (f"`{' '.join(options)}`" if options else "defaults")
         checked = f"{found['failures']} of {found['draws']}"
         yield [
@@ -28,7 +27,7 @@ def rows() -> Iterator[list[object]]:
             checked,
             found["attempts"],
             f"{whole:.0f} s",
-            f"{whole / check:.1f}×",
+            ratio,
             f"{peak:.1f} GB",
         ]
 
