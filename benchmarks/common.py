@@ -43,7 +43,7 @@ def seconds(call: Callable[[], object]) -> float:
 
 
 def side_by_side(calls: Sequence[Callable[[], object]], rounds: int = 5, each: float = 0.4) -> list[float]:
-    """Median seconds of each call. They take turns, with a pause for the last one's threads to fall asleep."""
+    """Median seconds of each call. They take turns, after a pause in which idle threads fall asleep."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for call, found in zip(calls, times, strict=True):

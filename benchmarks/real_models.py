@@ -27,7 +27,8 @@ def outcome(name: str, scheme: str) -> str:
     if code := subprocess.run([*DUAC, "compile", path, *options], capture_output=True).returncode:
         return f"exit {code}"
     found = json.loads(report.read_text())
-    return f"passed on attempt {found['attempts']}, growth {found['growth']:.3g}, {time.perf_counter() - start:.0f} s"
+    elapsed = time.perf_counter() - start
+    return f"passed on attempt {found['attempts']}, growth {found['growth']:.3g}, {elapsed:.0f} s"
 
 
 def rows() -> Iterator[list[str]]:

@@ -39,7 +39,7 @@ def expected_mix(coefficients: Array, chances: Array) -> Array:
 
 
 def triangular_coefficients(chances: Sequence[Array]) -> Array:
-    """Lemma 19: subset `V` has a law of its own, with `chances[V][T] = m(T)`. Solved from the full set down."""
+    """Lemma 19: subset `V` has a law of its own, with `chances[V][T] = m(T)`. Solved from the top down."""
     subsets = np.arange(len(chances))
     coefficients, reached = np.zeros(len(chances)), np.zeros(len(chances))
     for subset in subsets[::-1]:

@@ -78,9 +78,9 @@ class SubsetExpansion(Pass):
         parts = choices[-1] if sizes[-1] == min(sizes) else choices[0]
         if min(sizes) > MAX_TERMS or min(sizes) * blocks.total > MAX_FLAGS:
             raise TooLargeError(
-                f"the expansion has 2^{math.log2(min(sizes)):,.1f} terms over {blocks.total:,} blocks, past the "
-                f"limit of {min(MAX_TERMS, MAX_FLAGS // blocks.total):,} terms; use --method replicate, "
-                "--scheme node-dropout, or at low drop rates a low --order"
+                f"the expansion has 2^{math.log2(min(sizes)):,.1f} terms over {blocks.total:,} blocks, "
+                f"past the limit of {min(MAX_TERMS, MAX_FLAGS // blocks.total):,} terms; "
+                "use --method replicate, --scheme node-dropout, or at low drop rates a low --order"
             )
         random, constant = zip(
             *(self._expand(blocks, part & fixed, part & ~fixed) for part in parts), strict=True

@@ -20,7 +20,7 @@ def examples():
 
 @pytest.fixture(scope="session")
 def real_model(tmp_path_factory):
-    """Gives the path of a model in the folder DUAC_MODELS, that of real inputs if it has some, and its entry."""
+    """Gives a model of the folder DUAC_MODELS, a file of real inputs if it has some, and its entry."""
     if not (folder := os.environ.get("DUAC_MODELS")):
         pytest.skip("DUAC_MODELS names no folder of real models")
     manifest, scratch = (

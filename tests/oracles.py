@@ -61,7 +61,7 @@ def assert_fused_matches_explicit(ir, wrong, count=3000, **feeds):
 
 
 def expectation(ir, **feeds):
-    """The exact mean of the first output: every term of every ensemble, under every outcome of its filters."""
+    """The exact mean of the first output: every term of every ensemble, under every outcome."""
     values = dict(feeds)
     for node in ir.network.nodes:
         alone = ir.replace(

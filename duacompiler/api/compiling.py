@@ -21,11 +21,11 @@ from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.storage import write_ir
 from duacompiler.ir_schemas.traversal import Names
 from duacompiler.options import CompileOptions
-from duacompiler.reports.report import STORED_FIELDS, Report, check_fields, contract_fields, mean_fields
+from duacompiler.reports.report import SIZES_KEY, Report, Sizes, check_fields, contract_fields, mean_fields
 from duacompiler.reports.sizes import assumed_reliable, size_fields, write_counts
 from duacompiler.reports.summary import summarize
 from duacompiler.reports.writing import is_page, write_reports
-from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.onnx_file import OnnxFile, model_files
 from duacompiler.runtime.session import cpu_fallback, provider_name
 
 
@@ -67,7 +67,7 @@ def compile(model: ModelSource, **keywords: Any) -> Compiled:
     """
     options = CompileOptions(**keywords)
     provider_name(options.provider)
-    targets = [options.output, *options.report, options.counts, options.save_ir]
+    targets = [*model_files(options.output), *options.report, options.counts, options.save_ir]
     source = open_source(located(model))
     protect(targets, *source.parts, options.data, options.labels)
     with executor_for(options) as executor:
@@ -102,7 +102,7 @@ def _report(job: Job, model: Model, contract: Contract, *more: dict[str, object]
         "inputs": describe_inputs(contract, len(job.held), options.data is not None),
         "provider": options.provider,
         "filter_mode": options.filters,
-        "construction": job.description,
+        "construction": str(job.construction),
         "keeps_mean_mode": options.method == "replicate" and options.merge == "mean",
         **contract_fields(contract),
         **size_fields(job.plain, model, job.error_shares(model)),
@@ -148,6 +148,6 @@ def _checked(job: Job) -> Compiled:
         tolerated_drop_rates=job.tolerated_rates(model, contract, check) if passed else {},
     )
     report = _report(job, model, contract, fields, job.comparisons(model, contract))
-    contract = contract.replace(sizes=report.model_dump(include=STORED_FIELDS))
-    file = file.with_metadata({CONTRACT_KEY: contract.model_dump_json()})
+    sizes = report.model_dump_json(include=set(Sizes.model_fields))
+    file = file.with_metadata({CONTRACT_KEY: contract.model_dump_json(), SIZES_KEY: sizes})
     return Compiled(report.replace(file_bytes=file.nbytes), model, file if passed else None)

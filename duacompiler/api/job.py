@@ -32,6 +32,7 @@ from duacompiler.sizing.provocation import provoke
 from duacompiler.sizing.sizer import CheckPlan, Sizer, most_attempts
 
 _CHECK_SECONDS = 3.0
+_AGREEMENT_SECONDS = 12.0  # Such a draw runs every held-out row.
 _MOST_BODY_RUNS = 2**26
 
 
@@ -59,57 +60,43 @@ class Job:
         probe = self.bench.reference(self.pool.probe)
         require_measurable(contract, probe)
         self.cost = self._same_as_source(imported, probe)
-        self.proof = (
-            Proof(self.plain, self.pool.domain, options.provider)
-            if options.prove and self.pool.domain
-            else None
-        )
+        self.proof = None
+        if options.prove and self.pool.domain:
+            self.proof = Proof(self.plain, self.pool.domain, options.provider)
 
         sized = options.copies is None and options.merge == "mean"
         refine = partial(provoke, imported, options.provider, generator(options.seed, "provocation"))
-        split = self.pool.split(
-            affordable(0.3, self.cost.row, 128, 1500), sized or self.construction.needs_alpha, refine
-        )
+        most = affordable(0.3, self.cost.row, 128, 1500)
+        split = self.pool.split(most, sized or self.construction.needs_alpha, refine)
         self.held = self.bench.reference(split.held)
         self.sizing = self.bench.reference(split.sizing) if split.sizing else self.held
-        require_measurable(contract, self.held)
-        if self.proof and not all(
-            self.proof.domain.contains(rows.examples) for rows in (self.held, self.sizing)
-        ):
-            raise DuacError("some of the data lie outside --range, which the proof covers; widen the range")
-        contract = contract.replace(magnitudes=self.sizing.magnitudes())
-        if options.agreement is None and (options.epsilon or options.copies is None):
-            contract = contract.replace(
-                epsilon=absolute(options.epsilon or DEFAULT_EPSILON, contract.magnitudes)
-            )
-        if split.sizing and self.pool.has_data:
-            contract = contract.replace(sizing_rows=row_marks(split.sizing.fingerprints()))
-        self.contract = contract
+        self.contract = self._completed(contract)
         if self.construction.needs_alpha:
             self.construction = replace(self.construction, alpha=self._alpha())
 
         # An attempt needs enough clean draws, and unless it is for agreement, as many distinct rows.
         rows = min(len(self.held) if options.agreement is None else 10**10, options.draws or 10**10)
-        self.risks = attempt_risks(
-            rows,
-            options.delta,
-            1 - options.confidence,
-            most_attempts(contract) if sized and not self.proof else 1,
-        )
-        plan = CheckPlan(self.draws, len(self.held), self.risks[0])
-        self.sizer = (
-            Sizer(self.construction, contract, self.bench, self.sizing, self.cost, plan) if sized else None
-        )
+        attempts = most_attempts(contract) if sized and not self.proof else 1
+        self.risks = attempt_risks(rows, options.delta, 1 - options.confidence, attempts)
+        self.sizer = None
+        if sized:
+            plan = CheckPlan(self.draws, len(self.held), self.risks[0])
+            self.sizer = Sizer(self.construction, self.contract, self.bench, self.sizing, self.cost, plan)
 
-    @property
-    def description(self) -> str:
+    def _completed(self, contract: Contract) -> Contract:
+        """The contract with what the rows settle: ε, and which of them are spent."""
         options = self.options
-        how = "subset expansion" if options.method == "subsets" else f"{options.topology} replication"
-        parts = [options.scheme, how + (f" of order {options.order}" if options.order is not None else "")]
-        parts += ["max merge"] * (options.merge == "max") + ["first layer kept"] * (
-            options.first_layer == "keep"
-        )
-        return ", ".join(parts + ["first layer precomposed"] * (options.first_layer == "precompose"))
+        require_measurable(contract, self.held)
+        for rows in (self.held, self.sizing):
+            if self.proof and not self.proof.domain.contains(rows.examples):
+                raise DuacError("some of the data lie outside --range, which the proof covers; widen it")
+        contract = contract.replace(magnitudes=self.sizing.magnitudes())
+        if options.agreement is None and (options.epsilon or options.copies is None):
+            epsilon = absolute(options.epsilon or DEFAULT_EPSILON, contract.magnitudes)
+            contract = contract.replace(epsilon=epsilon)
+        if self.sizing is not self.held and self.pool.has_data:
+            contract = contract.replace(sizing_rows=row_marks(self.sizing.examples.fingerprints()))
+        return contract
 
     def _given(self) -> Model:
         """The network with the counts that need no sizing; one copy of everything if there are none."""
@@ -169,9 +156,7 @@ class Job:
     def draws(self, model: Model) -> int:
         """More draws buy a smaller network, so a check takes as many as a few seconds allow."""
         least = fewest_draws(self.contract.delta, min(self.risks))
-        seconds = _CHECK_SECONDS * (
-            1 if self.contract.agreement is None else 4
-        )  # Such a draw runs every row.
+        seconds = _CHECK_SECONDS if self.contract.agreement is None else _AGREEMENT_SECONDS
         count = self.options.draws or affordable(seconds, self._draw_seconds(model), round(1.5 * least), 2500)
         if (bodies := check_limits(model, "seeded").bodies) * count > _MOST_BODY_RUNS and bodies > 2**10:
             raise TooLargeError(

@@ -21,7 +21,7 @@ from duacompiler.passes.attach_filters import AttachFilters
 from duacompiler.passes.base import Pass
 from duacompiler.passes.registry import parse_pass
 from duacompiler.runtime.manifest import MANIFEST_KEY, FilterMode, Manifest, read_metadata
-from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.onnx_file import OnnxFile, model_files
 
 
 def load(model: ModelSource | Model) -> Model:
@@ -67,7 +67,7 @@ def opt(source: ModelSource | Model, **keywords: Any) -> Model:
     if "filters" in options.given and not (options.output and _is_onnx(options.output)):
         raise DuacError("--filters takes effect only with an output whose name ends in .onnx")
     if not isinstance(source, Model) and isinstance(path := located(source), Path):
-        protect([options.output], *([path] if is_saved_ir(path) else OnnxFile.load(path).parts))
+        protect([*model_files(options.output)], *([path] if is_saved_ir(path) else OnnxFile.load(path).parts))
     model, rates = load(source), options.drop_rate
     unused = [name for name in ("scheme", "drop_rate") if name in options.given]
     for step in passes:

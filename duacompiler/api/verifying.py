@@ -19,7 +19,7 @@ from duacompiler.files import staged
 from duacompiler.importing.importer import import_model, open_source
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.options import VerifyOptions
-from duacompiler.reports.report import STORED_FIELDS, Report, check_fields, contract_fields, mean_fields
+from duacompiler.reports.report import SIZES_KEY, Report, Sizes, check_fields, contract_fields, mean_fields
 from duacompiler.reports.writing import write_reports
 from duacompiler.runtime.manifest import Manifest, manifest_of, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
@@ -67,12 +67,9 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Repor
     if manifest.filters == "mean":
         fields |= mean_fields(bench.outputs(file, rows), rows, check, contract)
         inputs += "; a mean export has no filters, so every draw is the same"
-    report = Report.model_validate(
-        fields
-        | {"edges": manifest.edges, "filters": manifest.filter_count}
-        | {key: value for key, value in contract.sizes.items() if key in STORED_FIELDS}
-        | {"inputs": inputs, "provider": options.provider, "filter_mode": manifest.filters, "attempts": 1}
-    )
+    fields |= {"edges": manifest.edges, "filters": manifest.filter_count, "filter_mode": manifest.filters}
+    fields |= {"inputs": inputs, "provider": options.provider, "attempts": 1}
+    report = Report.model_validate(fields | dict(read_metadata(file, SIZES_KEY, Sizes) or {}))
     with staged() as staging:
         write_reports(report, options.report, staging)
     return report
@@ -80,16 +77,12 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Repor
 
 def _require_same_interface(source: OnnxFile, compiled: OnnxFile, manifest: Manifest) -> None:
     ours = {manifest.seed, *(entry.name for entry in manifest.filter_inputs)}
-    sides = [
-        (
-            [value.name for value in file.inputs if file is source or value.name not in ours],
-            [value.name for value in file.proto.graph.output],
-        )
-        for file in (source, compiled)
-    ]
-    if sides[0] != sides[1]:
+    inputs = [value.name for value in source.inputs], [v.name for v in compiled.inputs if v.name not in ours]
+    outputs = [[value.name for value in file.proto.graph.output] for file in (source, compiled)]
+    if inputs[0] != inputs[1] or outputs[0] != outputs[1]:
         raise DuacError(
-            f"the compiled model maps {sides[1][0]} to {sides[1][1]}, but the source {sides[0][0]} to {sides[0][1]}; give the source it was compiled from"
+            f"the compiled model maps {inputs[1]} to {outputs[1]}, but the source {inputs[0]} to "
+            f"{outputs[0]}; give the source that it was compiled from"
         )
 
 

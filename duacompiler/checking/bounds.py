@@ -32,7 +32,7 @@ def passing_rate(draws: int, delta: float, risk: float, chance: float = 0.95) ->
 
 
 def attempt_risks(rows: int, delta: float, risk: float, most: int) -> list[float]:
-    """Splits the risk among as many attempts as `rows` can pass, with half on the first if that is possible."""
+    """Splits the risk among as many attempts as `rows` can pass, with half on the first if possible."""
     least = (1 - delta) ** rows * (1 + 1e-9)
     attempts = most if least * most <= risk else max(1, int(risk / least))
     later = max(least, risk / 2 / max(1, attempts - 1))

@@ -1,7 +1,7 @@
 """The contract, as a compiled file stores it."""
 
 import base64
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -20,7 +20,6 @@ class Contract(Record):
     `box` and `shapes` give the domain where there were no data, or where a proof covers it.
     `proved_bound` is a proof's bound on the failure probability; `exact` says that it holds at any ε.
     `sizing_rows` holds marks of the rows that shaped the counts, which no check may use.
-    `sizes` holds the fields of the compile's report that a check cannot measure.
     """
 
     version: Literal[1] = 1
@@ -37,7 +36,6 @@ class Contract(Record):
     shapes: dict[str, tuple[PositiveInt, ...]] = Field(default_factory=dict)
     sizing_rows: str = Field(default="", pattern="^([A-Z2-7]{8})*$")
     assumed_reliable: tuple[str, ...] = ()
-    sizes: dict[str, Any] = Field(default_factory=dict)
     tolerated_drop_rates: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
     @property

@@ -69,8 +69,9 @@ class Pool:
         if size < needed + spare:
             unseen = " that did not size the network" * bool(contract.sizing_rows)
             raise DuacError(
-                f"the data have {size:,} distinct examples{unseen}, but delta = {contract.delta:g} at confidence "
-                f"{contract.confidence:g} with batches of {contract.batch} takes {needed + spare:,}"
+                f"the data have {size:,} distinct examples{unseen}, but delta = {contract.delta:g} at "
+                f"confidence {contract.confidence:g} with batches of {contract.batch} "
+                f"takes {needed + spare:,}"
                 + f" ({needed:,} to check and {spare} to size)" * sized
                 + "; give more, or raise --delta or lower --confidence"
             )

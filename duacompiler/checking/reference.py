@@ -20,8 +20,8 @@ class Reference:
         for name in self.floats:
             if not np.isfinite(self.outputs[name]).all():
                 raise DuacError(
-                    f"the source's own output {name!r} is NaN or infinite on some inputs, so nothing can stay "
-                    "close to it; give --data or a --range on which it is finite"
+                    f"the source's own output {name!r} is NaN or infinite on some inputs, so nothing can "
+                    "stay close to it; give --data or a --range on which it is finite"
                 )
 
     def __len__(self) -> int:

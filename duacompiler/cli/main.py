@@ -1,6 +1,7 @@
 """Parses the command line, and turns errors into short messages and exit codes."""
 
 import argparse
+import io
 import re
 import signal
 import sys
@@ -41,6 +42,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every console has an ε.
     options = vars(_parser().parse_args(arguments))
     command = COMMANDS[options.pop("command")]
     files = [options.pop(f"file{position}") for position in range(len(command.files))]

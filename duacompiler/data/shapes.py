@@ -33,7 +33,8 @@ def example_shapes(ports: Sequence[Port], given: Mapping[str, tuple[int, ...]]) 
         if port.name in given:
             if shape is not None and not _matches(given[port.name], shape):
                 raise DuacError(
-                    f"--shape {spelled(given[port.name])} does not fit {port.name!r}, {spelled(port.shape or ())}"
+                    f"--shape {spelled(given[port.name])} does not fit {port.name!r}, "
+                    f"{spelled(port.shape or ())}"
                 )
             shape = given[port.name]
         axis = batch_axis(port)

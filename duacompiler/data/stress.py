@@ -64,8 +64,8 @@ class Domain:
     def sample(self, count: int, rng: np.random.Generator) -> Examples:
         if count * self.row_bytes > MAX_STRESS_BYTES:
             raise TooLargeError(
-                f"this contract takes {count:,} distinct inputs, past the limit of {MAX_STRESS_BYTES >> 30} GB; "
-                "raise --delta or lower --confidence"
+                f"this contract takes {count:,} distinct inputs, past the limit of "
+                f"{MAX_STRESS_BYTES >> 30} GB; raise --delta or lower --confidence"
             )
         arrays = {}
         for name, low in self.low.items():

@@ -27,7 +27,7 @@ class _Table:
     tiled: dict[Builder, list[str]] = field(default_factory=dict)
 
     def in_lanes(self, b: Builder) -> list[str]:
-        """Both arrays, once for each lane. OpenVINO lets the body of a Scan read only stored values outside."""
+        """Both arrays, once for each lane. Each graph tiles its own: OpenVINO's Scan cannot capture them."""
         if b not in self.tiled:
             self.tiled[b] = [b("Tile", name, [_LANES, 1]) for name in (self.thresholds, self.outcomes)]
         return self.tiled[b]

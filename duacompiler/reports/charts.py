@@ -46,7 +46,8 @@ def _line(x1: float, y1: float, x2: float, y2: float, style: str) -> str:
 
 
 def _svg(label: str, height: float, parts: list[str]) -> str:
-    return f'<svg viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{markup.text(label)}">{"".join(parts)}</svg>'
+    start = f'<svg viewBox="0 0 {_WIDTH} {height}" role="img" aria-label="{markup.text(label)}">'
+    return start + "".join(parts) + "</svg>"
 
 
 def _frame(x: _Axis, y: _Axis, x_label: str, y_label: str) -> list[str]:

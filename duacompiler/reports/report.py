@@ -12,7 +12,7 @@ from duacompiler.checking.reference import Reference
 from duacompiler.ir_schemas.base import Record
 from duacompiler.runtime.runner import Outputs
 
-STORED_FIELDS = {"construction", "source_edges", "growth", "terms", "layers", "keeps_mean_mode"}
+SIZES_KEY = "duac.sizes"
 
 
 class _Json(Record):
@@ -42,7 +42,18 @@ class SweepPoint(_Json):
     accuracy: float | None
 
 
-class Report(_Json):
+class Sizes(_Json):
+    """The fields that a check cannot measure, which a compiled file therefore stores."""
+
+    construction: str = ""
+    source_edges: int = 0
+    growth: float = 0
+    terms: int | None = None
+    layers: tuple[LayerReport, ...] = ()
+    keeps_mean_mode: bool | None = None
+
+
+class Report(Sizes):
     """See docs/reports.md for the meaning of each field."""
 
     passed: bool | None = None
@@ -72,20 +83,14 @@ class Report(_Json):
     passing_option: str | None = None
     lq_error: dict[str, dict[str, float]] = Field(default_factory=dict)
     mean_mode_error: dict[str, float] | None = None
-    keeps_mean_mode: bool | None = None
     agreement: float | None = None
     accuracy: float | None = None
     source_accuracy: float | None = None
     tolerated_drop_rates: dict[str, tuple[float, float]] = Field(default_factory=dict)
     assumed_reliable: tuple[str, ...] = ()
 
-    construction: str = ""
-    source_edges: int = 0
     edges: int = 0
     filters: int = 0
-    growth: float = 0
-    terms: int | None = None
-    layers: tuple[LayerReport, ...] = ()
     first_order_minimum_edges: float | None = None
     uniform_copies: int | None = None
     measured_edges: int | None = None

@@ -1,136 +1,113 @@
 """A report in a few lines of plain text."""
 
+from collections.abc import Iterator
+
 from duacompiler.exporting.limits import amount
 from duacompiler.ir_schemas.errors import printable
 from duacompiler.reports.report import Report
+
+Fact = tuple[str, str]
 
 
 def by_output(values: dict[str, float]) -> str:
     return ", ".join(f"{value:.4g} on {name!r}" for name, value in values.items())
 
 
+def _percent(share: float | None, digits: int = 3) -> str:
+    return f"{100 * (share or 0):.{digits}g}%"
+
+
 def verdict(report: Report) -> str:
     if report.passed is None:
-        return "Dry run: nothing was checked" if not report.draws else "No contract was asked for"
+        return "No contract was asked for" if report.draws else "Dry run: nothing was checked"
     return f"The contract holds ({report.guarantee})" if report.passed else "The contract was NOT met"
 
 
-def _promise(report: Report) -> str:
-    but = f"in all but {100 * report.delta:.4g}% of draws"
-    if report.required_agreement is not None:
-        return f"{but}, the top class is the source's on {100 * report.required_agreement:.4g}% of the held-out inputs"
-    if not report.epsilon:
-        return "none"
-    scope = (
-        "on one new input, and on a batch of"
-        if report.guarantee == "measured"
-        else "on all inputs at once, checked in batches of"
-    )
-    return f"{but}, the error is at most ε = {by_output(report.epsilon)}, {scope} {report.batch}"
-
-
-def _check(report: Report) -> str:
-    text = f"{report.failures:,} of {report.draws:,} draws failed, so the failure rate is at most "
-    text += f"{100 * (report.failure_bound or 0):.3g}%"
-    if report.exact and report.failure_bound == report.proved_bound:
-        return f"{report.failures:,} of {report.draws:,} draws failed, which is consistent with the proof"
-    if report.row_draws:
-        text += f"; on single rows {report.row_failures:,} of {report.row_draws:,}, at most {100 * (report.row_failure_bound or 0):.3g}%"
-    return (
-        f"{text} (confidence {report.confidence:g}"
-        + f", attempt {report.attempts}" * (report.attempts > 1)
-        + ")"
-    )
-
-
-def facts(report: Report) -> list[tuple[str, str]]:
-    """Labelled statements, for the summary and for the page."""
-    r = report
-    lines = [("Reached" if r.passed is None and r.draws else "Contract", _promise(r)), ("Inputs", r.inputs)]
-
-    def add(label: str, condition: object, text: str) -> None:
-        if condition:
-            lines.append((label, text))
-
+def _promise(r: Report) -> Iterator[Fact]:
+    label = "Reached" if r.passed is None and r.draws else "Contract"
+    start = f"in all but {_percent(r.delta, 6)} of draws"
+    if r.required_agreement is not None:
+        share = _percent(r.required_agreement, 6)
+        yield label, f"{start}, the top class is the source's on {share} of the held-out inputs"
+    elif r.epsilon:
+        measured = f"on a new input, and on {r.batch} held-out rows at once"
+        scope = measured if r.guarantee == "measured" else "on all inputs at once"
+        yield label, f"{start}, the error is at most ε = {by_output(r.epsilon)}, {scope}"
+    yield "Inputs", r.inputs
     if r.proved_bound is not None:
         claim = "the output is the source's own" if r.exact else "the bound holds in exact arithmetic"
-        add("Proof", True, f"{claim}, but for a probability of at most {r.proved_bound:.3g}")
-    add("Price", r.exact, "every unit needs a reliable max over its copies, and there is no mean mode")
-    if r.draws:
-        add("Check", True, _check(r))
+        yield "Proof", f"{claim}, but for a probability of at most {r.proved_bound:.3g}"
+    if r.exact:
+        yield "Price", "every unit needs a reliable max over its copies, and there is no mean mode"
+
+
+def _check(r: Report) -> Iterator[Fact]:
+    text = f"{r.failures:,} of {r.draws:,} draws failed"
+    if r.exact and r.passed:
+        yield "Check", f"{text}, which is consistent with the proof"
+    elif r.draws:
+        text += f", so the failure rate is at most {_percent(r.failure_bound)}"
+        if r.row_draws:
+            text += f"; on single rows {r.row_failures:,} of {r.row_draws:,}"
+            text += f", at most {_percent(r.row_failure_bound)}"
+        yield "Check", f"{text} (confidence {r.confidence:g}{f', attempt {r.attempts}' * (r.attempts > 1)})"
     if r.passed is False:
-        add("Would pass", True, r.passing_option or "nothing: some outputs are NaN or infinite")
-    if r.edges:
-        growth = f", {amount(r.growth) if r.growth >= 1000 else f'{r.growth:.3g}'} times the source's {r.source_edges:,}"
-        terms = f", in {r.terms:,} terms" if r.terms else ""
-        add(
-            "Size",
-            True,
-            f"{amount(r.edges)} edges{growth * bool(r.source_edges)}; {amount(r.filters)} filters{terms}",
-        )
-    add("Built as", r.construction, r.construction)
+        yield "Would pass", r.passing_option or "nothing: some outputs are NaN or infinite"
+
+
+def _size(r: Report) -> Iterator[Fact]:
+    text = f"{amount(r.edges)} edges"
+    if r.source_edges:
+        growth = amount(r.growth) if r.growth >= 100 else f"{r.growth:.3g}"
+        text += f", {growth} times the source's {r.source_edges:,}"
+    yield "Size", f"{text}; {amount(r.filters)} filters" + (f", in {r.terms:,} terms" if r.terms else "")
+    if r.construction:
+        yield "Built as", r.construction
     if r.uniform_copies and r.first_order_minimum_edges:
-        least = r.first_order_minimum_edges / r.source_edges
-        add(
-            "Compare",
-            True,
-            f"one count for all would need about {amount(r.uniform_copies)} copies; the first-order minimum is a growth of {least:,.1f}",
-        )
+        uniform = f"one count for all would need about {amount(r.uniform_copies)} copies"
+        yield "Compare", f"{uniform}; the first-order minimum is {amount(r.first_order_minimum_edges)} edges"
     if r.measured_edges:
-        add(
+        yield (
             "Compare",
-            True,
-            f"the proof costs {r.edges / r.measured_edges:,.3g} times the edges of a measured contract",
+            f"the proof costs {r.edges / r.measured_edges:,.3g} times a measured contract's edges",
         )
-    add("Unprotected", r.unprotected_error, f"plain dropout errs by {by_output(r.unprotected_error or {})}")
-    add("L2 error", r.lq_error, by_output({name: norms["2"] for name, norms in r.lq_error.items()}))
+
+
+def _quality(r: Report) -> Iterator[Fact]:
+    if r.unprotected_error:
+        yield "Unprotected", f"plain dropout errs by {by_output(r.unprotected_error)}"
+    if r.lq_error:
+        yield "L2 error", by_output({name: norms["2"] for name, norms in r.lq_error.items()})
     if r.mean_mode_error:
-        add(
-            "Mean mode",
-            True,
-            by_output(r.mean_mode_error)
-            + "; this method does not keep mean mode" * (r.keeps_mean_mode is False),
-        )
+        caveat = "; this method does not keep mean mode" * (r.keeps_mean_mode is False)
+        yield "Mean mode", by_output(r.mean_mode_error) + caveat
     if r.agreement is not None:
-        wasteful = (
-            r.passed
-            and r.required_agreement is None
-            and r.agreement >= 0.99
-            and r.growth > 20
-            and r.guarantee == "measured"
-        )
-        hint = "; if only the class matters, --agreement 0.99 gives a far smaller network"
-        add(
-            "Top class",
-            True,
-            f"agrees with the source on {100 * r.agreement:.2f}% of inputs" + hint * bool(wasteful),
-        )
+        wasteful = r.passed and r.required_agreement is None and r.agreement >= 0.99 and r.growth > 20
+        hint = "; if only the class matters, --agreement 0.99 is usually far smaller" * bool(wasteful)
+        yield "Top class", f"agrees with the source on {r.agreement:.2%} of inputs{hint}"
     if r.accuracy is not None and r.source_accuracy is not None:
-        add(
-            "Accuracy",
-            True,
-            f"{100 * r.accuracy:.2f}%, and {100 * r.source_accuracy:.2f}% for the source on the same rows",
-        )
-    ranges = [
-        f"{low:.6g} to {high:.6g} where {rate} was assumed"
-        for rate, (low, high) in r.tolerated_drop_rates.items()
-    ]
-    basis = "" if r.exact else " (an estimate" + ", for an ε 10% larger" * (r.passed is None) + ")"
-    add("Tolerates", ranges, f"true drop rates of {', '.join(ranges)}{basis}")
-    add("Reliable", r.assumed_reliable, f"assumed for {', '.join(r.assumed_reliable)}")
-    add(
-        "On the CPU",
-        r.cpu_fallback,
-        f"{r.provider} leaves these operators to the CPU: {', '.join(r.cpu_fallback)}",
-    )
+        yield "Accuracy", f"{r.accuracy:.2%}, and {r.source_accuracy:.2%} for the source on the same rows"
+
+
+def _conditions(r: Report) -> Iterator[Fact]:
+    if rates := r.tolerated_drop_rates:
+        ranges = (f"{low:.6g} to {high:.6g} where {rate} was assumed" for rate, (low, high) in rates.items())
+        basis = "" if r.exact else " (an estimate" + ", for an ε 10% larger" * (r.passed is None) + ")"
+        yield "Tolerates", f"true drop rates of {', '.join(ranges)}{basis}"
+    if r.assumed_reliable:
+        yield "Reliable", f"assumed for {', '.join(r.assumed_reliable)}"
+    if r.cpu_fallback:
+        yield "On the CPU", f"{r.provider} leaves these operators to the CPU: {', '.join(r.cpu_fallback)}"
     if r.estimated_check_seconds is not None and r.file_bytes:
-        add(
-            "Cost",
-            True,
-            f"a file of {r.file_bytes / 1e6:.3g} MB, and a check of roughly {r.estimated_check_seconds:.0f} s",
-        )
-    add("Wrote", r.output, f"{r.output} (--filters {r.filter_mode})")
-    return lines
+        check = f"a check of roughly {r.estimated_check_seconds:.0f} s"
+        yield "Cost", f"a file of {r.file_bytes / 1e6:.3g} MB with fused filters, and {check}"
+    if r.output:
+        yield "Wrote", f"{r.output} (--filters {r.filter_mode})"
+
+
+def facts(report: Report) -> list[Fact]:
+    """Labelled statements, for the summary and for the page."""
+    return [fact for part in (_promise, _check, _size, _quality, _conditions) for fact in part(report)]
 
 
 def summarize(report: Report) -> str:

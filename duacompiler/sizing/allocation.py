@@ -16,7 +16,7 @@ def _count(step: int) -> int:
 
 
 class Allocation:
-    """Counts in proportion to `ideal`, by layer. A block whose ideal count is 0 has no weight, and no copy."""
+    """Counts in proportion to `ideal`, by layer. An ideal count of 0 is for a block without weights."""
 
     def __init__(self, ideal: Mapping[str, Array]) -> None:
         with np.errstate(divide="ignore"):

@@ -36,6 +36,17 @@ class Construction:
         precomposed = options.first_layer == "precompose"
         return precomposed and zeroth_activation(options.zeroth_activation).curved and options.alpha is None
 
+    def __str__(self) -> str:
+        options = self.options
+        how = "subset expansion" if options.method == "subsets" else f"{options.topology} replication"
+        extras = {
+            f"order {options.order}": options.order is not None,
+            "max merge": options.merge == "max",
+            "first layer kept": options.first_layer == "keep",
+            "first layer precomposed": options.first_layer == "precompose",
+        }
+        return ", ".join([options.scheme, how, *(text for text, applies in extras.items() if applies)])
+
     @cached_property
     def expanded(self) -> Model:
         return SubsetExpansion(order=self.options.order, literal=self.options.literal)(self.plain)

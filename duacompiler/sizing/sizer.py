@@ -3,8 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,25 +19,16 @@ from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges
-from duacompiler.passes.centering import Centering
-from duacompiler.passes.chains import first_edges
-from duacompiler.passes.copy_averaging import random_ensembles
 from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.sizing.activations import Cost, affordable
-from duacompiler.sizing.allocation import Allocation
 from duacompiler.sizing.constructions import Construction
-from duacompiler.sizing.levels import level_biases, level_counts
-from duacompiler.sizing.perturbation import Perturbation
-from duacompiler.sizing.search import Family, find_scale, scale_for_edges, tail_level
-from duacompiler.sizing.sensitivity import Sensitivities, Sensitivity
-from duacompiler.sizing.term_counts import DRAWS_PER_TERM, ideal_term_counts, term_deviations
+from duacompiler.sizing.proportions import LEAST_SCALE, Proportions
+from duacompiler.sizing.search import find_scale, scale_for_edges, tail_level
 
 # What the attempts multiply the edges by, the safest last. Being fixed, no held-out row shapes a count.
 # Agreement hangs on a few rows near a tie, so it is hard to foresee, and takes many small steps.
 _GROWTH = {False: (1, 1.4, 3, 15, 300), True: (1, 1.1, 1.2, 1.32, 1.47, 1.7, 2.1, 3, 6, 25)}
 _BOX_MARGIN = 1.3  # Real inputs in a box can be somewhat noisier than all that we make up.
-_LEAST_SHARE = 0.03
-_LEAST_SCALE = 1e-30
 _FIRST_SCALE = 16.0  # Errors of 4 standard deviations
 
 
@@ -69,21 +59,21 @@ class Sizer:
     ) -> None:
         self.construction, self.contract, self.bench, self.cost = construction, contract, bench, cost
         self.options = construction.options
-        self.fit, self.tune = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-        self.rng = generator(bench.seed, "blends")
+        fit, self.tune = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+        rng = generator(bench.seed, "blends")
         # New inputs hold some that are noisier than any of a few rows. Blends and a margin stand in for them.
         self.margin = (1.02 + 8 / len(self.tune)) * (_BOX_MARGIN if self.options.data is None else 1)
         if contract.agreement is not None:
-            # Changed classes hang on the few rows near a tie, so all rows count, and the attempts do the rest.
+            # Changed classes hang on the few rows near a tie, so all rows count. The attempts do the rest.
             self.tune, self.margin = rows, 0.95
         else:
             repeated = self.tune.examples[np.arange(max(len(self.tune), 128)) % len(self.tune)]
             with suppress(DuacError):  # The source may be undefined between its examples.
                 self.tune = bench.reference(
-                    repeated + blends(self.tune.examples, 128**2 // len(repeated), 0.5, self.rng)
+                    repeated + blends(self.tune.examples, 128**2 // len(repeated), 0.5, rng)
                 )
         self.epsilon = dict(zip(rows.floats, criterion_for(contract, rows).epsilon.tolist(), strict=True))
-        self.plan = plan
+        self.plan, self.proportions = plan, Proportions(construction, bench, fit, self.epsilon, cost, rng)
 
     def _rates(self, model: Model) -> tuple[float, float]:
         """The failure rates, of batches and of single rows, at which a network will pass its check."""
@@ -107,81 +97,13 @@ class Sizer:
             rate = min(rate, row_rate / float(np.clip(share, 1 / batch, 1)))
         return self.margin * tail_level(scores, rate)
 
-    @cached_property
-    def sensitivities(self) -> list[Sensitivity]:
-        plain, options = self.construction.plain, self.options
-        centered = {edge.name for edge in droppable_edges(plain)} - self._precomposed
-        if options.no_center or options.topology != "shared":
-            centered = set()
-        by_margin = self.contract.agreement is not None
-        estimator = Sensitivities(plain, self.bench, self.fit, self.epsilon, centered, by_margin)
-        more = blends(self.fit.examples, affordable(0.3, self.cost.row, 64, 1000), 0.5, self.rng)
-        return estimator.estimate(self.fit.examples + more)
-
-    @cached_property
-    def _precomposed(self) -> set[str]:
-        precompose = self.options.first_layer == "precompose"
-        return {edge.name for edge in first_edges(self.construction.plain) if precompose}
-
-    @cached_property
-    def family(self) -> Family:
-        if self.options.method == "subsets":
-            build = self._by_term()
-        else:
-            build = self._by_block() if self.options.topology == "shared" else self._by_level()
-        return Family(build, size_of(build(_LEAST_SCALE)).edges)
-
-    def _by_block(self) -> Callable[[float], Model]:
-        found = self.sensitivities
-        ideal = {s.edge.name: s.ideal_copies() for s in found}
-        total = sum(float(np.sum(ideal[s.edge.name] * s.sizes, dtype=np.float64)) for s in found) or 1.0
-        usual = total / sum(s.edge.weight.size for s in found)
-        for s in found:
-            name, present = s.edge.name, s.present
-            # A gradient can vanish where larger noise still does harm: behind a saturated softmax, or in a
-            # branch that no example took. So no layer falls far below the usual count.
-            least = usual * (_LEAST_SHARE if ideal[name].any() else 1)
-            ideal[name] += present * np.float32(max(0, least - ideal[name].mean()))
-            if name in self._precomposed:  # Its copies share their input filters, so all have one count.
-                ideal[name] = np.sqrt(np.mean(ideal[name] ** 2, keepdims=True))
-            else:
-                ideal[name] = np.maximum(ideal[name], present * np.finfo(np.float32).tiny)
-        allocation = Allocation(ideal)
-        offsets = {s.edge.name: s.center for s in found if s.center is not None}
-        centered = replace(self.construction, plain=Centering(offsets=offsets)(self.construction.plain))
-        return lambda scale: centered.build(per_block=allocation.at(scale * total))
-
-    def _by_level(self) -> Callable[[float], Model]:
-        found, tree = self.sensitivities, self.options.topology == "tree"
-        # Filters on the inputs about triple the noise of a precomposed layer.
-        noisier = np.array([3 if s.edge.name in self._precomposed else 1 for s in found])
-        variances = noisier * [s.variance.sum(dtype=np.float64) for s in found]
-        biases = noisier * level_biases(self._perturbation(), self.fit[:64], self.rng)
-        sizes, by_unit = (
-            [s.edge.weight.size for s in found],
-            not tree and self.options.scheme == "node-dropout",
-        )
-        counts = partial(level_counts, variances.tolist(), biases.tolist(), sizes, tree, by_unit)
-        return lambda scale: self.construction.build(counts(scale))
-
-    def _perturbation(self) -> Perturbation:
-        return Perturbation(self.construction.plain, self.bench, self.epsilon)
-
-    def _by_term(self) -> Callable[[float], Model]:
-        (ensemble,) = random_ensembles(self.construction.expanded)
-        deviations = np.ones(len(ensemble.counts))
-        if len(deviations) * DRAWS_PER_TERM * self.cost.draw(self.construction.plain, "inputs", 32) < 3:
-            deviations = term_deviations(ensemble, self._perturbation(), self.fit[:32], self.rng)
-        ideal = ideal_term_counts(ensemble, deviations)
-        return lambda scale: self.construction.build(tuple(max(1, math.ceil(n * scale)) for n in ideal))
-
     def attempts(self, count: int) -> Iterator[tuple[Model, Contract]]:
         """Networks to check in turn, each safer than the last, with the contract that each should meet."""
-        steps = _GROWTH[self.contract.agreement is not None]
+        family, steps = self.proportions.family, _GROWTH[self.contract.agreement is not None]
         factors = [*steps[: count - 1], steps[count - 1] * (3 if 1 < count < len(steps) else 1)]
         if (growth := self.options.max_growth) is not None:
             weights = sum(edge.weight.size for edge in droppable_edges(self.construction.plain))
-            model = self.family.build(scale_for_edges(self.family, growth * weights))
+            model = family.build(scale_for_edges(family, growth * weights))
             level = max(self.level(model, precise=True), 1e-4)
             for factor in factors:
                 epsilon = {name: limit * level * math.sqrt(factor) for name, limit in self.epsilon.items()}
@@ -194,46 +116,31 @@ class Sizer:
             for layer in size_of(plain).layers
             if layer.edge.filters
         )
-        enough = drops < min(self._rates(plain)) and self.level(self.family.build(_LEAST_SCALE), True) <= 1
-        scale = _LEAST_SCALE if enough else find_scale(self.family, self.level, _FIRST_SCALE)
-        first = size_of(self.family.build(scale)).edges
+        enough = drops < min(self._rates(plain)) and self.level(family.build(LEAST_SCALE), True) <= 1
+        scale = LEAST_SCALE if enough else find_scale(family, self.level, _FIRST_SCALE)
+        first = size_of(family.build(scale)).edges
         for factor in factors:
-            larger = scale if factor == 1 else scale_for_edges(self.family, first * factor)
-            yield self.family.build(larger), self.contract
-
-    def _variances(self, model: Model) -> dict[str, float]:
-        """Each layer's first-order variance, for a network with a count per block and nothing else."""
-        options = self.options
-        if options.method == "subsets" or options.topology != "shared" or self._precomposed:
-            return {}
-        filters = {edge.name: edge.filters for edge in droppable_edges(model) if edge.filters}
-        return {
-            s.edge.name: float(
-                np.sum(s.variance / np.maximum(filters[s.edge.name].copies.dense(s.variance.shape), 1))
-            )
-            for s in self.sensitivities
-        }
+            larger = scale if factor == 1 else scale_for_edges(family, first * factor)
+            yield family.build(larger), self.contract
 
     def error_shares(self, model: Model) -> dict[str, float]:
-        variances = self._variances(model)
+        variances = self.proportions.variances(model)
         return {name: variance / (sum(variances.values()) or 1) for name, variance in variances.items()}
 
     def rivals(self, model: Model, contract: Contract) -> dict[str, object]:
         """The least edges for the model's variance, and the one count for all that meets its contract."""
-        if not (variance := sum(self._variances(model).values())):
+        if not (variance := sum(self.proportions.variances(model).values())):
             return {}
-        reach = sum(float(np.sum(s.ideal_copies() * s.sizes, dtype=np.float64)) for s in self.sensitivities)
-        copies = 2 * sum(float(s.variance.sum(dtype=np.float64)) for s in self.sensitivities) / variance
+        found = self.proportions.sensitivities
+        reach = sum(float(np.sum(s.ideal_copies() * s.sizes, dtype=np.float64)) for s in found)
+        copies = 2 * sum(float(s.variance.sum(dtype=np.float64)) for s in found) / variance
         loosened = max(
             (limit / self.epsilon[k] for k, limit in (contract.epsilon or {}).items() if limit), default=1
         )
         for _ in range(3):
             copies = min(max(copies, 1), 1e18)
-            level = (
-                self.level(EdgeReplication(copies=round(copies))(self.construction.plain), False)
-                / loosened
-                / self.margin
-            )
+            uniform = EdgeReplication(copies=round(copies))(self.construction.plain)
+            level = self.level(uniform, False) / loosened / self.margin
             copies *= min(level, 1e3) ** 2
             if 0.5 < level < 2:
                 break
