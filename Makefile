@@ -9,7 +9,7 @@ demo: .venv/.product
 		-o build/base.dropconnect.onnx
 
 test: .venv/.test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/.lint
 	$(BIN)/ruff check .

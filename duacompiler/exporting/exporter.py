@@ -55,6 +55,9 @@ def export_model(model: Model, filters: FilterMode = "random") -> OnnxFile:
         filter_inputs=tuple(fed),
         edges=size.edges,
         filter_count=size.filters,
+        row_bytes=max(
+            (4 * e.wiring.vertices * e.units_out for e in edges(model.network) if e.wiring), default=0
+        ),
         listing=tuple(to_text(model, size).splitlines()),
     )
     file = _assemble(model, b, inputs)

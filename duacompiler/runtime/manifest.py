@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeVar
 
-from pydantic import PositiveInt, ValidationError
+from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
 from duacompiler.ir_schemas.base import Record
 from duacompiler.ir_schemas.errors import DuacError, first_problem
@@ -23,7 +23,10 @@ class FilterInput(Record):
 
 
 class Manifest(Record):
-    """`seed` names the seed input, or the output of the one random node. `listing` is the printed IR."""
+    """`seed` names the seed input, or the output of the one random node. `listing` is the printed IR.
+
+    `row_bytes` is what one example takes in the widest level of a tree, or of layers of copies.
+    """
 
     version: Literal[1] = 1
     filters: FilterMode
@@ -31,6 +34,7 @@ class Manifest(Record):
     filter_inputs: tuple[FilterInput, ...] = ()
     edges: int
     filter_count: int
+    row_bytes: NonNegativeInt = 0
     listing: tuple[str, ...] = ()
 
 

@@ -10,6 +10,7 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
 from duacompiler.runtime.examples import Examples, batch_axis
+from duacompiler.runtime.manifest import MANIFEST_KEY, Manifest, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_port, to_value_info
 from duacompiler.runtime.resident import ResidentRows
@@ -92,7 +93,9 @@ class Runner:
         """Prepares for examples that many draws may run on."""
         axes = self._batching.inputs if self._batching else {}
         together = axes and _same_otherwise(examples, axes)
-        self._examples, self._step = examples, max(1, _BATCH_BYTES // examples.row_bytes) if together else 1
+        manifest = read_metadata(self._file, MANIFEST_KEY, Manifest)
+        row_bytes = max(examples.row_bytes, manifest.row_bytes if manifest else 0)
+        self._examples, self._step = examples, max(1, _BATCH_BYTES // row_bytes) if together else 1
         numeric = all(examples.arrays[name].dtype.kind != "U" for name in axes)
         self._resident = (
             ResidentRows(examples, axes, self._provider) if axes and numeric and session.remote else None

@@ -11,7 +11,6 @@ from duacompiler.checking.reference import Reference
 from duacompiler.checking.trial import Draws
 from duacompiler.checking.workbench import Workbench
 from duacompiler.exporting.exporter import export_model
-from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.filters import SMALLEST_RATE, FilterBlocks, Independent
 from duacompiler.ir_schemas.network import Edge, Ensemble, Model
 from duacompiler.ir_schemas.sizes import size_of
@@ -123,10 +122,7 @@ class Explainer:
         return points
 
     def _mean_mode(self, model: Model) -> Outputs:
-        try:
-            file = export_model(model, "mean")
-        except TooLargeError:
-            file = export_model(map_edges(model, _one_vertex), "mean")
+        file = export_model(map_edges(model, _one_vertex), "mean")
         return self.bench.outputs(file, self._some)
 
     def mean_mode_errors(self, model: Model) -> dict[str, float]:
@@ -142,7 +138,7 @@ class Explainer:
             runs = [runner.run(rows.examples, network.draw(rng)) for _ in range(8)]
             outputs = runs[0] | {name: np.mean([y[name] for y in runs], axis=0) for name in rows.floats}
         else:
-            outputs = self._mean_mode(map_edges(model, _one_vertex))
+            outputs = self._mean_mode(model)
         return self.criterion.score(outputs, rows)
 
     def tolerated_shift(self, model: Model, level: float, bound: float) -> tuple[float, float]:

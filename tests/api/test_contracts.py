@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from onnxruntime import quantization
 from scipy import stats
 
 import duacompiler as duac
@@ -249,3 +250,18 @@ def test_a_file_stores_its_contract_but_no_row_and_no_path(sized):
         600 * 8,
     )
     assert not any(row.tobytes() in sized.model.SerializeToString() for row in ROWS[:100])
+
+
+def test_a_statically_quantized_model_compiles_within_its_rounding(examples, tmp_path):
+    x = np.load(examples / "digits.npz")["pixels"]
+
+    class Calibration(quantization.CalibrationDataReader):
+        batches = iter([{"pixels": x}])
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    quantization.quantize_static(examples / "base.onnx", tmp_path / "q.onnx", Calibration())
+    compiled = duac.compile(tmp_path / "q.onnx", data=x, epsilon="5%", draws=400)
+    assert compiled.report.source_edges == 2720
+    assert duac.verify(tmp_path / "q.onnx", compiled.model, data=x, draws=1000).passed
