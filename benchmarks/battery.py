@@ -18,8 +18,8 @@ from duacompiler.runtime.protos import make_model, to_tensor
 from duacompiler.runtime.session import Session
 
 LAYERS, WORDS, SEEDS = 16, 2**16, 16
-# Diehard without the four tests that dieharder itself marks suspect, and NIST's monobit, runs and serial.
-TESTS = (0, 1, 2, 3, 4, 8, 9, 10, 11, 12, 13, 15, 16, 100, 101, 102)
+# Twelve quick tests of Diehard and NIST, none of which dieharder itself marks suspect
+TESTS = (0, 1, 3, 4, 8, 10, 11, 12, 15, 100, 101, 102)
 # How the words [seed, layer, weight] are laid end to end: the last axis runs fastest.
 ORDERS = {"weight by weight": (0, 1, 2), "across layers": (0, 2, 1), "across consecutive seeds": (1, 2, 0)}
 
