@@ -21,7 +21,7 @@ def blocks(page):
     return re.findall(r"(?ms)^```(sh|python)\n(.*?)^```", page.read_text("utf-8"))
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     if any("npm" in code for _, code in blocks(page)) and not shutil.which("npm"):
         pytest.skip("this page needs Node")
