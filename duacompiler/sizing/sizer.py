@@ -97,6 +97,17 @@ class Sizer:
             rate = min(rate, row_rate / float(np.clip(share, 1 / batch, 1)))
         return self.margin * tail_level(scores, rate)
 
+    def _one_copy_will_do(self) -> bool:
+        """Whether nearly all draws drop nothing and pass. A few more copies would only drop more often."""
+        plain = self.construction.plain
+        blocks = [edge.filters for edge in droppable_edges(plain) if edge.filters]
+        rate, row_rate = self._rates(plain)
+        if sum(f.blocks * (1 - float(f.law.keep)) for f in blocks) > min(rate, 2 * row_rate):
+            return False
+        file = export_model(self.proportions.family.build(LEAST_SCALE), "seeded")
+        errors = self.bench.draws(file, self.tune, len(self.tune), 5, "one copy").errors
+        return bool(np.median(Criterion(np.array(list(self.epsilon.values()))).scores(errors)) < 0.5)
+
     def attempts(self, count: int) -> Iterator[tuple[Model, Contract]]:
         """Networks to check in turn, each safer than the last, with the contract that each should meet."""
         family, steps = self.proportions.family, _GROWTH[self.contract.agreement is not None]
@@ -109,14 +120,7 @@ class Sizer:
                 epsilon = {name: limit * level * math.sqrt(factor) for name, limit in self.epsilon.items()}
                 yield model, self.contract.replace(epsilon=epsilon)
             return
-        # If most draws drop nothing at all, one copy will do, and a few more would only drop more often.
-        plain = self.construction.plain
-        drops = sum(
-            layer.filters * (1 - float(layer.edge.filters.law.keep))
-            for layer in size_of(plain).layers
-            if layer.edge.filters
-        )
-        enough = drops < min(self._rates(plain)) and self.level(family.build(LEAST_SCALE), True) <= 1
+        enough = self._one_copy_will_do()
         scale = LEAST_SCALE if enough else find_scale(family, self.level, _FIRST_SCALE)
         first = size_of(family.build(scale)).edges
         for factor in factors:
