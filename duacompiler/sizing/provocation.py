@@ -37,8 +37,8 @@ def provoke(
         floats = sum(value.size for value in one.values())
         # A large model gets fewer, but still a few in each batch.
         chosen = np.flatnonzero(rng.random(len(examples)) < np.clip(_BUDGET_FLOATS / floats, 0.1, 0.5))
-        step = max(1, _CHUNK_FLOATS // floats)
-        for rows in (chosen[start : start + step] for start in range(0, len(chosen), step)):
+        size = max(1, _CHUNK_FLOATS // floats)
+        for rows in (chosen[start : start + size] for start in range(0, len(chosen), size)):
             layers, units = rng.integers(len(targets), size=len(rows)), rng.uniform(-1, 1, len(rows))
             reach = rng.uniform(0, _REACH, len(rows))
             for _ in range(_STEPS):
