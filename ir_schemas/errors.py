@@ -27,8 +27,3 @@ class ContractError(Exception):
     def __init__(self, summary: str, report: Any = None) -> None:
         super().__init__(summary)
         self.report = report
-
-
-def printable(text: str) -> str:
-    """Text from a user's file, with control characters escaped so that a terminal shows them."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

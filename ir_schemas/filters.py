@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveInt, model_validator
 
 from duacompiler.ir_schemas.base import Array, Record, broadcasts
+from duacompiler.ir_schemas.subsets import subset_bits
 
 # The sampler's probabilities are multiples of 2^-31, which is within 0.3% of any rate from here on.
 SMALLEST_RATE = 1e-7
@@ -59,11 +60,6 @@ class Joint(Record):
 
 
 Law = Independent | Joint
-
-
-def subset_bits(size: int) -> Array:
-    """All subsets of `size` things as rows of flags: entry `[s, i]` is bit `i` of `s`."""
-    return (np.arange(2**size)[:, None] >> np.arange(size) & 1).astype(bool)
 
 
 class Copies(Record):
@@ -151,6 +147,17 @@ class FilterBlocks(Record):
     @property
     def blocks(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def drop_rate(self) -> float:
+        """The rate of blocks that are known to be independent, and to have one rate."""
+        assert isinstance(self.law, Independent)
+        return float(self.law.drop_rate)
+
+    @property
+    def odds(self) -> float:
+        """`p/q`, the variance of one rescaled filter."""
+        return self.drop_rate / (1 - self.drop_rate)
 
     @property
     def reliable(self) -> bool:

@@ -79,8 +79,7 @@ class _Run:
 
     def draw(self, edge: Edge, mask: Array | None) -> Array:
         """The merged filters of each block."""
-        blocks = edge.filters
-        assert blocks is not None
+        blocks = edge.filter_blocks
         counts = blocks.copies.dense(blocks.shape).ravel() * (1 if mask is None else mask)
         if blocks.reliable:
             return (counts > 0).reshape(blocks.shape).astype(np.float64)

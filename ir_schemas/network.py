@@ -147,6 +147,12 @@ class Edge(Node):
         return (*lead, *self.weight.shape)
 
     @property
+    def filter_blocks(self) -> FilterBlocks:
+        """The filters of an edge that is known to have some."""
+        assert self.filters is not None
+        return self.filters
+
+    @property
     def droppable(self) -> bool:
         return self.filters is not None and not self.filters.reliable
 
@@ -174,8 +180,7 @@ class Edge(Node):
 
     def input_filter_shape(self) -> tuple[int, ...]:
         """The grid of the filters that `FilterBlocks.input_rate` puts on the input units."""
-        assert self.filters is not None
-        lead = self.filters.shape[: len(self.grid) - self.weight.ndim]
+        lead = self.filter_blocks.shape[: len(self.grid) - self.weight.ndim]
         return (*lead, *self.input_units().shape)
 
 

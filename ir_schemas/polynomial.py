@@ -7,6 +7,7 @@ from pydantic import model_validator
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.node import Node
+from duacompiler.ir_schemas.subsets import bits_of
 
 Vartype = Literal["BINARY", "SPIN"]
 # For each order k: the terms' variables, as an array [terms, k] with ascending rows, and coefficients.
@@ -94,12 +95,6 @@ def by_order(orders: Array, members: Array, coefficients: Array) -> Terms:
     starts = np.cumsum(orders) - orders
     chosen = {k: np.flatnonzero(orders == k) for k in np.flatnonzero(np.bincount(orders)).tolist()}
     return {k: (members[starts[t, None] + np.arange(k)], coefficients[t]) for k, t in chosen.items()}
-
-
-def bits_of(numbers: Array, width: int) -> Array:
-    """Flags [numbers, width], the lowest bit first: the states, or the subsets, that numbers stand for."""
-    octets = np.asarray(numbers, "<u8").reshape(-1, 1).view(np.uint8)
-    return np.unpackbits(octets, axis=1, count=width, bitorder="little").view(bool)
 
 
 def _all_products(values: Array) -> Array:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.errors import printable
 from duacompiler.ir_schemas.filters import FilterBlocks, Joint
 from duacompiler.ir_schemas.network import AnyNode, Edge, Ensemble, Layer, Model, Network, Port
 from duacompiler.ir_schemas.sizes import Size, size_of
 from duacompiler.ir_schemas.traversal import edges
+from duacompiler.ir_schemas.wording import printable, spelled
 
 
 def to_text(model: Model, size: Size | None = None) -> str:
@@ -21,12 +21,8 @@ def to_text(model: Model, size: Size | None = None) -> str:
     return "\n".join(map(printable, lines))
 
 
-def _shape(shape: tuple[int | str | None, ...]) -> str:
-    return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
-
-
 def _port(port: Port) -> str:
-    shape = "" if port.shape is None else _shape(port.shape)
+    shape = "" if port.shape is None else spelled(port.shape)
     return f"{port.name}: {port.dtype}{shape}" if port.dtype else port.name
 
 
@@ -50,7 +46,7 @@ def _node(node: AnyNode) -> Iterator[str]:
             yield from ("  " + line for line in _network(key, inner))
     elif isinstance(node, Edge):
         extras = " + bias" * (node.bias is not None) + ", centered" * (node.center is not None)
-        yield f"{start} {node.op}{operands} {node.map} {_shape(node.weight.shape)}{extras}"
+        yield f"{start} {node.op}{operands} {node.map} {spelled(node.weight.shape)}{extras}"
         if wiring := node.wiring:
             whose = "own" if wiring.tree else "common"
             yield f"  {wiring.vertices:,} vertices, each on {wiring.sources:,} {whose} sources"
@@ -67,7 +63,7 @@ def _node(node: AnyNode) -> Iterator[str]:
 def _filters(filters: FilterBlocks) -> str:
     law = "joint law" if isinstance(filters.law, Joint) else f"drop rate {_span(filters.law.drop_rate)}"
     text = (
-        f"filters {filters.identity!r}: blocks {_shape(filters.shape)}, {law}, "
+        f"filters {filters.identity!r}: blocks {spelled(filters.shape)}, {law}, "
         f"copies {_span(filters.copies.ladder)}, scale {_span(filters.scale)}, {filters.merge} merge"
     )
     return text if filters.input_rate is None else f"{text}, inputs drop at {filters.input_rate:g}"

@@ -39,7 +39,7 @@ class Size:
 
     @property
     def filters(self) -> int:
-        by_identity = {layer.edge.filters.identity: layer for layer in self.layers if layer.edge.filters}
+        by_identity = {layer.edge.filter_blocks.identity: layer for layer in self.layers}
         return sum(layer.filters + layer.input_filters for layer in by_identity.values())
 
 
@@ -49,14 +49,15 @@ def size_of(model: Model) -> Size:
 
 def filters_per_pass(edge: Edge) -> int:
     """The filters on the weights of one unmasked instance of the edge."""
-    assert edge.filters is not None
-    return sum(count * blocks for count, blocks in edge.filters.copies.histogram(edge.filters.shape).items())
+    return sum(
+        count * blocks
+        for count, blocks in edge.filter_blocks.copies.histogram(edge.filter_blocks.shape).items()
+    )
 
 
 def block_sizes(edge: Edge) -> Array:
     """How many weights each block has, as a flat array."""
-    filters = edge.filters
-    assert filters is not None
+    filters = edge.filter_blocks
     if filters.index is None:
         return np.broadcast_to(math.prod(edge.grid) // filters.blocks, filters.blocks)
     repeats = math.prod(edge.grid) // filters.index.size
@@ -87,8 +88,7 @@ def _masked(edge: Edge, present: Array) -> EdgeSize:
 
 
 def _whole(edge: Edge, instances: int) -> EdgeSize:
-    filters = edge.filters
-    assert filters is not None
+    filters = edge.filter_blocks
     copies = filters.copies
     if copies.rungs is not None:
         copies = copies.replace(rungs=filters.spread(copies.rungs))

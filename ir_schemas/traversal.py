@@ -2,11 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-import networkx as nx
-
 from duacompiler.ir_schemas.filters import FilterBlocks, Independent
 from duacompiler.ir_schemas.network import AnyNode, Edge, Ensemble, Layer, Model, Network
-from duacompiler.ir_schemas.operators import data_inputs
 
 
 def nested(node: AnyNode) -> list[Network]:
@@ -29,6 +26,10 @@ def edges(network: Network) -> list[Edge]:
 
 def droppable_edges(model: Model) -> list[Edge]:
     return [edge for edge in edges(model.network) if edge.droppable]
+
+
+def has_ensembles(model: Model) -> bool:
+    return any(isinstance(node, Ensemble) for node in walk(model.network))
 
 
 def holds_filters(node: AnyNode) -> bool:
@@ -103,25 +104,6 @@ def renamed(network: Network, rename: Callable[[str], str]) -> Network:
         return node.replace(inputs=names(node.inputs), outputs=names(node.outputs))
 
     return ports(rewrite(network, change))
-
-
-def dataflow(network: Network, without: Iterable[str] = ()) -> "nx.DiGraph[str]":
-    """An arc from each value to those computed from its contents, skipping the nodes named `without`."""
-    skipped = set(without)
-    graph: nx.DiGraph[str] = nx.DiGraph()
-    graph.add_nodes_from(port.name for port in (*network.inputs, *network.outputs))
-    for node in network.nodes:
-        sources = data_inputs(node) if isinstance(node, Layer) and not node.graphs else reads(node)
-        targets = [name for name in node.outputs if name]
-        graph.add_nodes_from([*sources, *targets])
-        if node.name not in skipped:
-            graph.add_edges_from((source, target) for source in sources for target in targets)
-    return graph
-
-
-def downstream(graph: "nx.DiGraph[str]", values: Iterable[str]) -> set[str]:
-    """`values` and all that is computed from them."""
-    return {name for level in nx.bfs_layers(graph, [v for v in values if v in graph]) for name in level}
 
 
 def pruned(model: Model) -> Model:

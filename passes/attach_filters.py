@@ -11,6 +11,7 @@ from duacompiler.ir_schemas.filters import FilterBlocks, Independent, Law
 from duacompiler.ir_schemas.network import Edge, Layer, Model
 from duacompiler.ir_schemas.operators import RANDOM_OPERATORS
 from duacompiler.ir_schemas.traversal import edges, map_edges, walk
+from duacompiler.ir_schemas.wording import listed
 from duacompiler.passes.base import Pass
 
 Scheme = Literal["dropconnect", "node-dropout"]
@@ -88,36 +89,34 @@ class AttachFilters(Pass):
     def _rates(self, names: list[str]) -> dict[str, float]:
         rates = dict.fromkeys(names, self.drop_rate)
         for pattern, rate in self.rates.items():
-            # A layer with several weights, such as an LSTM, has an edge "name:slot" for each.
-            matches = [name for name in names if pattern == name] or [
-                name
-                for name in names
-                if any(
-                    part == pattern or fnmatchcase(part, pattern) for part in (name, name.rpartition(":")[0])
-                )
-            ]
+            matches = [pattern] if pattern in rates else [name for name in names if _matches(name, pattern)]
             if not matches:
-                listed = ", ".join(map(repr, names[:8])) + ", …" * (len(names) > 8)
+                layers = listed([*map(repr, names)], 8)
                 raise DuacError(
-                    f"--drop-rate {pattern!r} matches no layer with weights. The layers: {listed}"
+                    f"--drop-rate {pattern!r} matches no layer with weights. The layers: {layers}"
                 )
             rates |= dict.fromkeys(matches, rate)
         return rates
 
 
+def _matches(name: str, pattern: str) -> bool:
+    # A layer with several weights, such as an LSTM, has an edge "name:slot" for each.
+    return any(part == pattern or fnmatchcase(part, pattern) for part in (name, name.rpartition(":")[0]))
+
+
 def _require_filterable(layers: list[Layer], unmarked: list[Layer]) -> None:
-    def listed(nodes: list[Layer]) -> str:
+    def named(nodes: list[Layer]) -> str:
         return ", ".join(f"{node.name!r} ({node.op})" for node in nodes)
 
     problems = []
     if random := [layer for layer in layers if layer.op in RANDOM_OPERATORS]:
         problems.append(
-            f"the source is itself random at {listed(random)}, so there is no output to stay close to; "
+            f"the source is itself random at {named(random)}, so there is no output to stay close to; "
             "export it without its sampling"
         )
     if unmarked:
         problems.append(
-            f"the weights of {listed(unmarked)} cannot be filtered; export them as constant floats, "
+            f"the weights of {named(unmarked)} cannot be filtered; export them as constant floats, "
             "or mark each such layer reliable with --drop-rate NAME=0"
         )
     if problems:

@@ -7,8 +7,8 @@ from pydantic import ValidationError
 
 from duacompiler.ir_schemas.base import Record
 from duacompiler.ir_schemas.errors import DuacError, first_problem
-from duacompiler.ir_schemas.network import Edge, Ensemble, Model
-from duacompiler.ir_schemas.traversal import droppable_edges, walk
+from duacompiler.ir_schemas.network import Edge, Model
+from duacompiler.ir_schemas.traversal import droppable_edges, has_ensembles
 from duacompiler.ir_schemas.verifier import verify
 
 
@@ -41,11 +41,14 @@ class Pass(Record):
 
     def plain_edges(self, model: Model) -> list[Edge]:
         """The edges that can drop, in a model that no construction has been applied to."""
-        if any(isinstance(node, Ensemble) for node in walk(model.network)):
+        if has_ensembles(model):
             raise self.refuse("the model already holds an ensemble; run this pass before that one")
         found = self.filtered_edges(model)
         for edge in found:
-            assert edge.filters is not None
-            if edge.wiring or edge.filters.copies.ladder != (1,) or edge.filters.input_rate is not None:
+            if (
+                edge.wiring
+                or edge.filter_blocks.copies.ladder != (1,)
+                or edge.filter_blocks.input_rate is not None
+            ):
                 raise self.refuse(f"{edge.name!r} is already replicated")
         return found

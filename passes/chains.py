@@ -3,10 +3,11 @@
 from collections import defaultdict
 from itertools import pairwise
 
+from duacompiler.ir_schemas.dataflow import dataflow, downstream
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
 from duacompiler.ir_schemas.operators import operator_of
-from duacompiler.ir_schemas.traversal import dataflow, downstream, droppable_edges, reads
+from duacompiler.ir_schemas.traversal import droppable_edges, reads
 
 
 def is_activation(node: AnyNode, model: Model) -> bool:

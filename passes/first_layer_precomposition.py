@@ -89,8 +89,7 @@ class FirstLayerPrecomposition(Pass):
     def _precomposed(
         self, edge: Edge, zeroth: Zeroth, alpha: float, names: Names, constants: dict[str, Array]
     ) -> list[AnyNode]:
-        filters = edge.filters
-        assert filters is not None
+        filters = edge.filter_blocks
         if not (edge.is_matrix or edge.is_conv) or edge.groups > 1:
             raise self.refuse(f"{edge.name!r} is neither dense nor an ungrouped convolution")
         plain = filters.index is None and filters.copies.rungs is None and filters.input_rate is None
@@ -104,8 +103,7 @@ class FirstLayerPrecomposition(Pass):
             raise self.refuse(
                 f"{edge.name!r} must have one count and one rate, a mean merge, and no centering"
             )
-        keep = float(filters.law.keep)
-        input_rate = self.input_rate or float(np.asarray(filters.law.drop_rate))
+        keep, input_rate = 1 - filters.drop_rate, self.input_rate or filters.drop_rate
         nodes: list[AnyNode] = []
         for sign, label in ((1, "plus"), (-1, "minus")):
             name, factor, scaled, activated = (

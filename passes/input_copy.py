@@ -67,9 +67,8 @@ class InputCopy(Pass):
         nodes = self._vertex(model, leaves, names)
 
         def share(name: str, copies: int, source: str) -> Edge:
-            assert leaves.filters is not None
-            scale = leaves.filters.scale * copies / count
-            filters = leaves.filters.replace(identity=name, copies=Copies.of(copies), scale=scale)
+            scale = leaves.filter_blocks.scale * copies / count
+            filters = leaves.filter_blocks.replace(identity=name, copies=Copies.of(copies), scale=scale)
             return leaves.replace(name=name, inputs=(source,), filters=filters)
 
         link = share(f"{leaves.name}>{child}", 1, nodes[-1].outputs[0])

@@ -10,8 +10,8 @@ from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
 from duacompiler.ir_schemas.polynomial import Polynomial
 from duacompiler.ir_schemas.traversal import Names, rewrite, walk
 from duacompiler.passes.base import Pass
-from duacompiler.passes.pairwise_form import GateLayer, PairwiseForm
-from duacompiler.passes.unit_sharing import Method, pairwise_form
+from duacompiler.passes.pairwise.form import GateLayer, PairwiseForm
+from duacompiler.passes.pairwise.unit_sharing import Method, pairwise_form
 
 _SMALL_MATRIX = 2**16
 

@@ -11,13 +11,14 @@ from pydantic import NonNegativeInt
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError, TooLargeError
-from duacompiler.ir_schemas.filters import FilterBlocks, Joint, Law, subset_bits
+from duacompiler.ir_schemas.filters import FilterBlocks, Joint, Law
 from duacompiler.ir_schemas.interpreter import interpret
 from duacompiler.ir_schemas.network import Edge, Ensemble, Model, Network
+from duacompiler.ir_schemas.subsets import subset_bits
 from duacompiler.ir_schemas.traversal import map_edges, map_filters, without_drops
-from duacompiler.passes import subset_coefficients as algebra
 from duacompiler.passes.base import Pass
-from duacompiler.passes.subset_parts import MAX_FLAGS, Blocks
+from duacompiler.passes.subsets import coefficients as algebra
+from duacompiler.passes.subsets.parts import MAX_FLAGS, Blocks
 from duacompiler.passes.wrapping import RandomPart
 
 MAX_TERMS = 2**18
@@ -42,10 +43,9 @@ class SubsetExpansion(Pass):
 
     def apply(self, model: Model) -> Model:
         for edge in self.plain_edges(model):
-            assert edge.filters is not None
-            if np.any(edge.filters.scale != 1):
+            if np.any(edge.filter_blocks.scale != 1):
                 raise self.refuse(f"the weights of {edge.name!r} are already rescaled")
-            if self.order is not None and (self.laws or isinstance(edge.filters.law, Joint)):
+            if self.order is not None and (self.laws or isinstance(edge.filter_blocks.law, Joint)):
                 raise self.refuse("an order needs independent blocks with one law for all subsets")
         part = RandomPart.of(model)
         blocks = Blocks(part.body, model.constants)
@@ -54,7 +54,7 @@ class SubsetExpansion(Pass):
         affine = [] if self.literal else blocks.affine_edges
         fixed = blocks.flags(*map(blocks.numbers, affine)) | (blocks.keep == 1)
         random, constant = self._terms(blocks, fixed)
-        rescaled = {edge.filters.identity for edge in affine if edge.filters}
+        rescaled = {edge.filter_blocks.identity for edge in affine}
         body = map_filters(part.body, lambda f: f.rescaled() if f.identity in rescaled else f)
         if not len(random[0]):
             raise self.refuse("no weight changes the outputs, so there is nothing to expand")
@@ -149,14 +149,13 @@ def _folded(constant: Ensemble, blocks: Blocks) -> list[Array] | None:
     if not blocks.is_constant(np.hstack(list(constant.masks.values()))).all():
         return None
     zeros = {edge.inputs[0]: np.zeros(edge.units_in) for edge in blocks.top if edge.is_matrix}
-    outside = {
-        name for name in blocks.graph if name not in blocks.producers and name not in blocks.model.constants
-    }
-    if outside - zeros.keys() or not all(edge.is_matrix for edge in blocks.edges):
+    if blocks.inputs - zeros.keys() or not all(edge.is_matrix for edge in blocks.edges):
         return None
     network = Network(outputs=constant.body.outputs, nodes=(constant,))
     try:
-        values = interpret(blocks.model.replace(network=network), {name: zeros[name] for name in outside})
+        values = interpret(
+            blocks.model.replace(network=network), {name: zeros[name] for name in blocks.inputs}
+        )
     except DuacError:  # An operator that only a runtime can compute
         return None
     return [values[port.name].astype(str(port.dtype)) for port in network.outputs]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from duacompiler.options import CompileOptions
+from duacompiler.options.networks import CompileOptions
 from duacompiler.reports.report import Report
 
 ROOT = Path(__file__).parent.parent

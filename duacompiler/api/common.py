@@ -1,6 +1,7 @@
-"""What the commands share: their inputs, and what they say about where a check ran."""
+"""What the commands share: their inputs, their targets, and where a check runs."""
 
 import os
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -12,16 +13,17 @@ from duacompiler.checking.cluster import DaskExecutor
 from duacompiler.checking.contract import Contract
 from duacompiler.files import check_targets
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.options import VerifyOptions
+from duacompiler.options.networks import VerifyOptions
+from duacompiler.runtime.onnx_file import OnnxFile
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto
 
 
-def located(model: ModelSource) -> Path | onnx.ModelProto:
-    return model if isinstance(model, onnx.ModelProto) else Path(model)
+def opened(model: ModelSource) -> OnnxFile:
+    return OnnxFile.load(model if isinstance(model, onnx.ModelProto) else Path(model))
 
 
-def protect(targets: list[Path | None], *inputs: object) -> None:
+def protect(targets: Iterable[Path | None], *inputs: object) -> None:
     """Refuses targets that cannot be written, or that are among the `inputs` which are files."""
     check_targets(targets, [item for item in inputs if isinstance(item, Path)])
 
@@ -36,16 +38,3 @@ def require_enough_draws(draws: int, contract: Contract) -> None:
             f"--draws {draws} cannot show delta = {contract.delta:g} at confidence {contract.confidence:g}; "
             f"that takes {needed:,}"
         )
-
-
-def describe_inputs(contract: Contract, rows: int, has_data: bool) -> str:
-    checked = f"{rows:,} held-out rows of the data" if has_data else f"{rows:,} inputs made to stress"
-    if contract.box is None:
-        return f"any at all; checked on {checked}" if contract.exact else checked
-    low, high = (", ".join(f"{x:g}" for x in end[:6]) + ", …" * (len(end) > 6) for end in contract.box)
-    box = f"the box from {low} to {high}"
-    if contract.proved_bound is None:
-        return checked if has_data else f"{checked} {box}"
-    return f"{'any at all' if contract.exact else f'all of {box}'}; checked on {checked}" + f" {box}" * (
-        not has_data
-    )

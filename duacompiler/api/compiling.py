@@ -7,21 +7,24 @@ from typing import Any
 
 import onnx
 
-from duacompiler.api.common import ModelSource, describe_inputs, executor_for, located, protect
+from duacompiler.api.common import ModelSource, executor_for, opened, protect
 from duacompiler.api.job import Job
 from duacompiler.checking.contract import CONTRACT_KEY, Contract
 from duacompiler.checking.terms import batch_of, check_for
+from duacompiler.explaining.sweep import sweep
+from duacompiler.explaining.tolerance import tolerated_rates
 from duacompiler.exporting.explicit import filter_inputs
 from duacompiler.exporting.exporter import export_model
 from duacompiler.exporting.limits import check_limits
 from duacompiler.files import staged
-from duacompiler.importing.importer import open_source
+from duacompiler.importing.importer import as_source
 from duacompiler.ir_schemas.errors import ContractError, DuacError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.storage import write_ir
 from duacompiler.ir_schemas.traversal import Names
-from duacompiler.options import CompileOptions
-from duacompiler.reports.report import SIZES_KEY, Report, Sizes, check_fields, contract_fields, mean_fields
+from duacompiler.options.networks import CompileOptions
+from duacompiler.reports.findings import check_fields, contract_fields, describe_inputs, mean_fields
+from duacompiler.reports.report import SIZES_KEY, Report, Sizes
 from duacompiler.reports.sizes import assumed_reliable, size_fields, write_counts
 from duacompiler.reports.summary import summarize
 from duacompiler.reports.writing import is_page, write_reports
@@ -54,7 +57,7 @@ class Compiled:
         return self._file().to_proto()
 
     def save(self, path: str | Path) -> None:
-        protect([Path(path)])
+        protect(model_files(Path(path)))
         with staged() as staging:
             self._file().save(Path(path), staging)
 
@@ -68,19 +71,15 @@ def compile(model: ModelSource, **keywords: Any) -> Compiled:
     options = CompileOptions(**keywords)
     provider_name(options.provider)
     targets = [*model_files(options.output), *options.report, options.counts, options.save_ir]
-    source = open_source(located(model))
+    source = as_source(opened(model))
     protect(targets, *source.parts, options.data, options.labels)
     with executor_for(options) as executor:
         job = Job(source, options, executor)
         result = _dry_run(job) if options.dry_run else _checked(job)
     if any(map(is_page, options.report)):
-        epsilon = {name: limit for name, limit in result.report.epsilon.items() if 0 < limit < math.inf}
-        contract = job.contract.replace(epsilon=epsilon if len(epsilon) == len(job.held.floats) else None)
-        result = replace(
-            result, report=result.report.replace(sweep=job.explainer(contract).sweep(job.plain, result.ir))
-        )
-    written = result.file is not None and options.output is not None
-    result = replace(result, report=result.report.replace(output=str(options.output) if written else None))
+        result = _reporting(result, sweep=_sweep(job, result))
+    if result.file and options.output:
+        result = _reporting(result, output=str(options.output))
     with staged() as staging:
         write_reports(result.report, options.report, staging)
         if options.counts and result.passed is not False:
@@ -94,6 +93,17 @@ def compile(model: ModelSource, **keywords: Any) -> Compiled:
     if result.passed is False:
         raise ContractError(result.summary(), result.report)
     return result
+
+
+def _reporting(result: Compiled, **fields: object) -> Compiled:
+    return replace(result, report=result.report.replace(**fields))
+
+
+def _sweep(job: Job, result: Compiled) -> list[dict[str, object]]:
+    """Errors are in units of the report's ε, if every output has a usable one."""
+    epsilon = {name: limit for name, limit in result.report.epsilon.items() if 0 < limit < math.inf}
+    contract = job.contract.replace(epsilon=epsilon if len(epsilon) == len(job.held.floats) else None)
+    return sweep(job.explainer(contract), job.plain, result.ir)
 
 
 def _report(job: Job, model: Model, contract: Contract, *more: dict[str, object]) -> Report:
@@ -145,7 +155,7 @@ def _checked(job: Job) -> Compiled:
     passed = fields["passed"] is not False
     contract = contract.replace(
         assumed_reliable=assumed_reliable(job.plain, model),
-        tolerated_drop_rates=job.tolerated_rates(model, contract, check) if passed else {},
+        tolerated_drop_rates=tolerated_rates(job.explainer(contract), model, check) if passed else {},
     )
     report = _report(job, model, contract, fields, job.comparisons(model, contract))
     sizes = report.model_dump_json(include=set(Sizes.model_fields))

@@ -10,24 +10,23 @@ import numpy as np
 
 from duacompiler.api.common import require_enough_draws
 from duacompiler.checking.bounds import attempt_risks, fewest_draws
-from duacompiler.checking.check import Check
 from duacompiler.checking.contract import Contract, row_marks
 from duacompiler.checking.pool import Pool
 from duacompiler.checking.reference import Reference
 from duacompiler.checking.terms import DEFAULT_EPSILON, absolute, batch_of, criterion_for, require_measurable
 from duacompiler.checking.workbench import Workbench, generator
+from duacompiler.explaining.explainer import Explainer
 from duacompiler.exporting.limits import check_limits
 from duacompiler.importing.importer import import_model
 from duacompiler.ir_schemas.errors import DuacError, TooLargeError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
-from duacompiler.options import CompileOptions
+from duacompiler.options.networks import CompileOptions
 from duacompiler.passes.first_layer_precomposition import tanh_alpha
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.sizing.activations import Activations, Cost, affordable, edge_outputs
 from duacompiler.sizing.constructions import Construction, filtered, max_merge_bound, max_merge_copies
-from duacompiler.sizing.explanation import Explainer, nominal_rates
-from duacompiler.sizing.proof import Proof
+from duacompiler.sizing.proving.proof import Proof
 from duacompiler.sizing.provocation import provoke
 from duacompiler.sizing.sizer import CheckPlan, Sizer, most_attempts
 
@@ -109,9 +108,9 @@ class Job:
         """Makes sure that import changed nothing, and notes the cost of a run on the way."""
         names = list(dict.fromkeys([*probe.outputs, *edge_outputs(imported)]))
         values = Activations(imported, names, self.options.provider)(probe.examples)
-        errors, sizes = probe.errors(values, slice(None)).max(axis=0), probe.magnitudes()
-        for (name, size), error in zip(sizes.items(), errors, strict=True):
-            if error > 0.05 * size + 1e-5:
+        sizes = probe.magnitudes()
+        for name, error in probe.worst_errors(values).items():
+            if error > 0.05 * sizes[name] + 1e-5:
                 raise DuacError(
                     f"the output {name!r} changes by {error:.3g} when the model is brought to opset "
                     f"{imported.opsets['']}; export it again at that opset"
@@ -176,28 +175,7 @@ class Job:
 
     def comparisons(self, model: Model, contract: Contract) -> dict[str, object]:
         """What simpler choices would give."""
-        explainer = self.explainer(contract)
-        unprotected = explainer.unprotected(self.plain)
-        fields: dict[str, object] = {
-            "unprotected_error": explainer.typical_errors(unprotected),
-            "unprotected_agreement": float(unprotected.shares[:, 0].mean())
-            if self.held.class_output
-            else None,
-        }
+        fields = self.explainer(contract).unprotected(self.plain)
         if self.proof and self.sizer:
             return fields | {"measured_edges": size_of(next(self.sizer.attempts(1))[0]).edges}
         return fields | (self.sizer.rivals(model, contract) if self.sizer else {})
-
-    def tolerated_rates(
-        self, model: Model, contract: Contract, check: Check
-    ) -> dict[str, tuple[float, float]]:
-        explainer, level = self.explainer(contract), check.passing_level()
-        if not contract.binding:  # The ε reached leaves no margin, so this is for one a tenth larger.
-            criterion = replace(check.criterion, epsilon=check.criterion.epsilon * 1.1 * level)
-            explainer, level = replace(explainer, criterion=criterion), 1 / 1.1
-        if self.options.merge == "max" and not contract.exact:
-            return {}
-        low, high = explainer.tolerated_shift(
-            model, level, check.verdict(check.batches)[1] if contract.binding else contract.delta / 2
-        )
-        return {f"{rate:g}": (max(0.0, rate + low), rate + high) for rate in nominal_rates(model)}

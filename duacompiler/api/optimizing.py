@@ -6,34 +6,42 @@ from typing import Any
 
 import onnx
 
-from duacompiler.api.common import ModelSource, located, protect
+from duacompiler.api.common import ModelSource, opened, protect
 from duacompiler.exporting.exporter import export_model
 from duacompiler.files import staged
-from duacompiler.importing.importer import import_model, open_source
-from duacompiler.ir_schemas.errors import DuacError, printable
+from duacompiler.importing.importer import as_source, import_model
+from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.printer import to_text
 from duacompiler.ir_schemas.storage import is_saved_ir, read_ir, write_ir
 from duacompiler.ir_schemas.traversal import edges
-from duacompiler.option_types import flag
-from duacompiler.options import FilterOptions, OptOptions
+from duacompiler.ir_schemas.wording import printable
+from duacompiler.options.declaring import flag
+from duacompiler.options.networks import FilterOptions, OptOptions
 from duacompiler.passes.attach_filters import AttachFilters
 from duacompiler.passes.base import Pass
 from duacompiler.passes.registry import parse_pass
-from duacompiler.runtime.manifest import MANIFEST_KEY, FilterMode, Manifest, read_metadata
+from duacompiler.runtime.manifest import FilterMode, compiled_manifest
 from duacompiler.runtime.onnx_file import OnnxFile, model_files
+
+
+def _read(source: ModelSource | Model) -> tuple[Model | OnnxFile, tuple[Path, ...]]:
+    """A model in the form in which it was given, and the files that it came from."""
+    if isinstance(source, Model):
+        return source, ()
+    if not isinstance(source, onnx.ModelProto) and is_saved_ir(path := Path(source)):
+        return read_ir(path), (path,)
+    file = opened(source)
+    return file, file.parts
+
+
+def _imported(model: Model | OnnxFile) -> Model:
+    return model if isinstance(model, Model) else import_model(as_source(model))
 
 
 def load(model: ModelSource | Model) -> Model:
     """The IR of an ONNX model, or of a saved IR file."""
-    if isinstance(model, Model):
-        return model
-    source = located(model)
-    return (
-        read_ir(source)
-        if isinstance(source, Path) and is_saved_ir(source)
-        else import_model(open_source(source))
-    )
+    return _imported(_read(model)[0])
 
 
 def export(model: Model, filters: FilterMode = "random") -> onnx.ModelProto:
@@ -66,9 +74,9 @@ def opt(source: ModelSource | Model, **keywords: Any) -> Model:
     passes = [step if isinstance(step, Pass) else parse_pass(str(step)) for step in options.passes]
     if "filters" in options.given and not (options.output and _is_onnx(options.output)):
         raise DuacError("--filters takes effect only with an output whose name ends in .onnx")
-    if not isinstance(source, Model) and isinstance(path := located(source), Path):
-        protect([*model_files(options.output)], *([path] if is_saved_ir(path) else OnnxFile.load(path).parts))
-    model, rates = load(source), options.drop_rate
+    given, files = _read(source)
+    protect(model_files(options.output), *files)
+    model, rates = _imported(given), options.drop_rate
     unused = [name for name in ("scheme", "drop_rate") if name in options.given]
     for step in passes:
         if step.needs_filters and not any(edge.filters for edge in edges(model.network)):
@@ -87,11 +95,7 @@ def opt(source: ModelSource | Model, **keywords: Any) -> Model:
 
 def inspect(source: ModelSource | Model) -> str:
     """The IR as text. A compiled file shows the layers that it was compiled to."""
-    if not isinstance(source, Model):
-        path = located(source)
-        if not (isinstance(path, Path) and is_saved_ir(path)):
-            file = OnnxFile.load(path)
-            manifest = read_metadata(file, MANIFEST_KEY, Manifest)
-            if manifest and manifest.edges:
-                return "\n".join(map(printable, manifest.listing))
-    return to_text(load(source))
+    model = _read(source)[0]
+    if isinstance(model, OnnxFile) and (manifest := compiled_manifest(model)):
+        return "\n".join(map(printable, manifest.listing))
+    return to_text(_imported(model))

@@ -4,18 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from duacompiler.api.common import ModelSource, located, protect
+from duacompiler.api.common import ModelSource, opened, protect
 from duacompiler.checking.workbench import generator
 from duacompiler.data.dataset import Dataset
 from duacompiler.files import staged
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.storage import write_arrays
-from duacompiler.options import DrawOptions
+from duacompiler.options.networks import DrawOptions
 from duacompiler.progress import progress
 from duacompiler.runtime.draws import Steerable
 from duacompiler.runtime.examples import batch_axis
-from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_port
 from duacompiler.runtime.runner import Runner, find_batching
 from duacompiler.runtime.session import provider_name, require_wrapping
@@ -31,7 +30,7 @@ def run(compiled: ModelSource, **keywords: Any) -> dict[str, Array]:
     options = DrawOptions(**keywords)
     provider_name(options.provider)
     require_wrapping(options.provider)
-    file = OnnxFile.load(located(compiled))
+    file = opened(compiled)
     protect([options.output], *file.parts, options.data)
     network, draws = Steerable.of(file), options.draws or 1
     ports = [port for port in map(to_port, network.file.inputs) if port.name not in network.filter_names]

@@ -2,24 +2,18 @@
 
 from typing import Any
 
-from duacompiler.api.common import (
-    ModelSource,
-    describe_inputs,
-    executor_for,
-    located,
-    protect,
-    require_enough_draws,
-)
+from duacompiler.api.common import ModelSource, executor_for, opened, protect, require_enough_draws
 from duacompiler.checking.bounds import fewest_draws
 from duacompiler.checking.contract import CONTRACT_KEY, Contract
 from duacompiler.checking.pool import Pool
 from duacompiler.checking.terms import absolute, batch_of, check_for, require_measurable
 from duacompiler.checking.workbench import Workbench, generator
 from duacompiler.files import staged
-from duacompiler.importing.importer import import_model, open_source
+from duacompiler.importing.importer import as_source, import_model
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.options import VerifyOptions
-from duacompiler.reports.report import SIZES_KEY, Report, Sizes, check_fields, contract_fields, mean_fields
+from duacompiler.options.networks import VerifyOptions
+from duacompiler.reports.findings import check_fields, contract_fields, describe_inputs, mean_fields
+from duacompiler.reports.report import SIZES_KEY, Report, Sizes
 from duacompiler.reports.writing import write_reports
 from duacompiler.runtime.manifest import Manifest, manifest_of, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
@@ -35,8 +29,8 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Repor
     """
     options = VerifyOptions(**keywords)
     provider_name(options.provider)
-    original, file = open_source(located(source)), OnnxFile.load(located(compiled))
-    protect([*options.report], *original.parts, *file.parts, options.data, options.labels)
+    original, file = as_source(opened(source)), opened(compiled)
+    protect(options.report, *original.parts, *file.parts, options.data, options.labels)
     manifest = manifest_of(file)
     _require_same_interface(original, file, manifest)
     stored = read_metadata(file, CONTRACT_KEY, Contract)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from duacompiler.boltzmann.law import looked_up
-from duacompiler.boltzmann.options import ALL_STATES_UP_TO, DEFAULT_SAMPLES
 from duacompiler.boltzmann.sources import Source
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.polynomial import bits_of
-from duacompiler.passes.pairwise_form import PairwiseForm
-from duacompiler.passes.polynomial_algebra import log_weights
+from duacompiler.ir_schemas.subsets import bits_of
+from duacompiler.options.boltzmann import ALL_STATES_UP_TO, DEFAULT_SAMPLES
+from duacompiler.passes.pairwise.algebra import log_weights
+from duacompiler.passes.pairwise.form import PairwiseForm
 from duacompiler.progress import progress
 from duacompiler.runtime.session import Session
 

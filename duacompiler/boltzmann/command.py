@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from duacompiler.boltzmann.check import check_network
-from duacompiler.boltzmann.options import BoltzmannOptions
 from duacompiler.boltzmann.report import render
 from duacompiler.boltzmann.result import BoltzmannResult
 from duacompiler.boltzmann.sources import Source, SourceLike, read_source
@@ -18,9 +17,11 @@ from duacompiler.files import Staging, check_targets, staged
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.network import Model, Network, Port
 from duacompiler.ir_schemas.storage import write_ir
+from duacompiler.options.boltzmann import BoltzmannOptions
+from duacompiler.passes.pairwise.algebra import require_table_size, theta_table
+from duacompiler.passes.pairwise.unit_sharing import pairwise_form
 from duacompiler.passes.pairwise_reduction import lowered
-from duacompiler.passes.polynomial_algebra import require_table_size, theta_table
-from duacompiler.passes.unit_sharing import pairwise_form
+from duacompiler.runtime.onnx_file import model_files
 from duacompiler.runtime.session import Session, provider_name
 
 MAX_QUBO_COUPLINGS = 2**22
@@ -33,7 +34,9 @@ def compile_boltzmann(source: SourceLike, **options: Any) -> BoltzmannResult:
     """
     chosen = BoltzmannOptions(**options)
     path = Path(source) if isinstance(source, str | os.PathLike) else None
-    check_targets([chosen.output, chosen.qubo, chosen.theta, chosen.save_ir, *chosen.report], [path])
+    check_targets(
+        [*model_files(chosen.output), chosen.qubo, chosen.theta, chosen.save_ir, *chosen.report], [path]
+    )
     provider_name(chosen.provider)
     machine = read_source(source, chosen.floor)
     if chosen.theta:

@@ -7,8 +7,8 @@ import numpy as np
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.polynomial import Polynomial
-from duacompiler.passes.pairwise_form import PairwiseForm
-from duacompiler.passes.polynomial_algebra import log_weights
+from duacompiler.passes.pairwise.algebra import log_weights
+from duacompiler.passes.pairwise.form import PairwiseForm
 
 
 def state_numbers(x: Array) -> Array:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from duacompiler.boltzmann.options import BoltzmannOptions
 from duacompiler.boltzmann.terms import LabelledTerms, parse_vartype, polynomial_of
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.passes.pairwise_form import PairwiseForm
-from duacompiler.passes.polynomial_algebra import collected
-from duacompiler.passes.unit_sharing import pairwise_form
+from duacompiler.options.boltzmann import BoltzmannOptions
+from duacompiler.passes.pairwise.algebra import collected
+from duacompiler.passes.pairwise.form import PairwiseForm
+from duacompiler.passes.pairwise.unit_sharing import pairwise_form
 
 # A penalty is a sum of `weight · u_i · u_j` over a gate's units; a unit paired with itself is linear.
 # With (a, b, y), ab − 2ay − 2by + 3y. With (a, b, z, w), (a + b + z − 1 − 2w)² without its constant 1.

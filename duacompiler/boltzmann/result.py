@@ -11,14 +11,14 @@ import onnx
 from numpy.typing import ArrayLike
 
 from duacompiler.boltzmann.check import Check
-from duacompiler.boltzmann.options import BoltzmannOptions
 from duacompiler.boltzmann.qubo import Qubo
 from duacompiler.boltzmann.sources import Source
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.errors import printable
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.polynomial import Polynomial
-from duacompiler.passes.pairwise_form import PairwiseForm
+from duacompiler.ir_schemas.wording import listed, printable
+from duacompiler.options.boltzmann import BoltzmannOptions
+from duacompiler.passes.pairwise.form import PairwiseForm
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.session import Session
 
@@ -99,10 +99,10 @@ class BoltzmannResult:
     def facts(self) -> dict[str, str]:
         """The summary's lines, by their headings."""
         report, options, check = self.report, self.options, self.check
-        names = ", ".join(self.polynomial.variables[:_NAMES_SHOWN]) + ", …" * (
-            len(self.variables) > _NAMES_SHOWN
-        )
-        facts = {"Machine": self.polynomial.describe(), "Columns": names}
+        facts = {
+            "Machine": self.polynomial.describe(),
+            "Columns": listed(self.polynomial.variables, _NAMES_SHOWN),
+        }
         if self.source.zeros:
             facts["Floor"] = (
                 f"{self.source.zeros:,} states of weight 0 were given the weight {self.source.floor:.3g}"

@@ -20,8 +20,8 @@ from duacompiler.data.spreadsheet import read_table, read_text
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.polynomial import Polynomial
-from duacompiler.passes.polynomial_algebra import require_table_size
-from duacompiler.passes.subset_transforms import subset_sums
+from duacompiler.ir_schemas.subsets import subset_sums
+from duacompiler.passes.pairwise.algebra import require_table_size
 
 # A file, an array of weights, or what a .json file would hold.
 SourceLike = str | os.PathLike[str] | ArrayLike | Mapping[str, Any]

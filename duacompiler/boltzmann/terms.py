@@ -11,7 +11,7 @@ import numpy as np
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.polynomial import Polynomial, Vartype, by_order
-from duacompiler.passes.polynomial_algebra import collected
+from duacompiler.passes.pairwise.algebra import collected
 
 # A mapping from each term's labels to its coefficient, or a list of such pairs.
 LabelledTerms = Mapping[Any, float] | Iterable[tuple[Iterable[Hashable], float]]

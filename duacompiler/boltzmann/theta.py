@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.passes.polynomial_algebra import require_table_size
-from duacompiler.passes.subset_transforms import subset_sums
+from duacompiler.ir_schemas.subsets import subset_sums
+from duacompiler.passes.pairwise.algebra import require_table_size
 
 Ordering = Literal["binary", "size"]
 Function = Callable[[Array], Array]

@@ -1,5 +1,6 @@
 """Decides whether draws meet a contract, in memory that does not grow with their number."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,11 +25,15 @@ class Criterion:
     agreement: float | None = None
     rows: int = 1
 
+    @property
+    def changes_allowed(self) -> float:
+        """The rows that may change class. Half a row more keeps a score finite when none may."""
+        assert self.agreement is not None
+        return math.floor((1 - self.agreement) * self.rows + 1e-9) + 0.5
+
     def scores(self, errors: Array, shares: Array | None = None) -> Array:
         if self.agreement is not None and shares is not None:
-            # Half a row on both sides keeps the ratio finite when no row may change.
-            allowed = np.floor((1 - self.agreement) * self.rows + 1e-9)
-            return np.asarray((np.rint((1 - shares[:, 0]) * self.rows) + 0.5) / (allowed + 0.5))
+            return np.asarray((np.rint((1 - shares[:, 0]) * self.rows) + 0.5) / self.changes_allowed)
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.asarray(np.where(errors > 0, errors / self.epsilon, 0).max(axis=1, initial=0))
 

@@ -34,6 +34,9 @@ class Reference:
     def floats(self) -> list[str]:
         return [name for name, y in self.outputs.items() if y.dtype.kind == "f"]
 
+    def by_output(self, values: Array) -> dict[str, float]:
+        return dict(zip(self.floats, values.tolist(), strict=True))
+
     def magnitudes(self) -> dict[str, float]:
         return {name: float(np.abs(self.outputs[name]).max(initial=0)) for name in self.floats}
 
@@ -67,3 +70,7 @@ class Reference:
             columns.append(gaps.reshape(len(gaps), -1).max(axis=1, initial=0))
         errors = np.array(columns).T if columns else np.zeros((len(next(iter(outputs.values()))), 0))
         return np.where(np.isnan(errors), np.inf, errors)
+
+    def worst_errors(self, outputs: Outputs) -> dict[str, float]:
+        """By float output, the largest error on any row."""
+        return self.by_output(self.errors(outputs, slice(None)).max(axis=0))

@@ -6,7 +6,7 @@ from duacompiler.checking.check import Check, Criterion
 from duacompiler.checking.contract import Contract
 from duacompiler.checking.reference import Reference
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.options import Epsilon
+from duacompiler.options.values import Epsilon
 
 DEFAULT_EPSILON = Epsilon(0.01, relative=True)
 

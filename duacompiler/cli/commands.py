@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import duacompiler
-from duacompiler.boltzmann.options import BoltzmannOptions
 from duacompiler.ir_schemas.errors import ContractError, DuacError
-from duacompiler.option_types import Options, switch
-from duacompiler.options import CompileOptions, DrawOptions, OptOptions, VerifyOptions
+from duacompiler.options.boltzmann import BoltzmannOptions
+from duacompiler.options.declaring import Options, switch
+from duacompiler.options.networks import CompileOptions, DrawOptions, OptOptions, VerifyOptions
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from typing import Any
 
 from duacompiler import progress
 from duacompiler.cli.commands import COMMANDS
-from duacompiler.ir_schemas.errors import DuacError, printable
-from duacompiler.option_types import flag
+from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.wording import printable
+from duacompiler.options.declaring import flag
 
 _SPELLINGS = {"output": ("-o", "--output"), "passes": ("--pass",)}
 

@@ -8,13 +8,10 @@ import numpy as np
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
+from duacompiler.ir_schemas.wording import spelled
 from duacompiler.runtime.examples import batch_axis
 
 Shape = tuple[int | None, ...]
-
-
-def spelled(shape: Sequence[int | str | None]) -> str:
-    return "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
 
 
 def example_shapes(ports: Sequence[Port], given: Mapping[str, tuple[int, ...]]) -> dict[str, Shape | None]:

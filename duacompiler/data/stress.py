@@ -10,11 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duacompiler.data.shapes import example_shapes, spelled
+from duacompiler.data.shapes import example_shapes
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError, TooLargeError
 from duacompiler.ir_schemas.network import Port
-from duacompiler.options import Box
+from duacompiler.ir_schemas.wording import spelled
+from duacompiler.options.values import Box
 from duacompiler.runtime.examples import Examples
 
 MAX_STRESS_BYTES = 2**32

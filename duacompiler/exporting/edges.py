@@ -37,8 +37,7 @@ def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool) -> None
 
 def _scaled(b: Builder, edge: Edge, weight: Operand, factor: Array, dtype: Dtype) -> Operand:
     """The weight times all that is constant, which a runtime folds when it loads the model."""
-    filters = edge.filters
-    assert filters is not None
+    filters = edge.filter_blocks
     factor = np.asarray(factor * filters.scale)
     if np.all(np.abs(factor - 1) < 1e-15):
         return weight

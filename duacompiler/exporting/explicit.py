@@ -18,8 +18,7 @@ def _layout(network: Network) -> dict[str, tuple[int, float | None]]:
     """The number of filters and their drop rate, by identity."""
     layout: dict[str, tuple[int, float | None]] = {}
     for layer in size_of(Model(network=network)).layers:
-        filters = layer.edge.filters
-        assert filters is not None
+        filters = layer.edge.filter_blocks
         rate = filters.law.drop_rate if isinstance(filters.law, Independent) else None
         layout[filters.identity] = layer.filters, rate if isinstance(rate, float) else None
         layout[filters.identity + _ON_INPUTS] = layer.input_filters, filters.input_rate
@@ -75,8 +74,7 @@ class ExplicitFilters(FilterSource):
         return b("Gather", name, b("Mul", places, kept))
 
     def draw(self, edge: Edge, dtype: Dtype) -> Operand:
-        filters, b = edge.filters, self.builder
-        assert filters is not None
+        filters, b = edge.filter_blocks, self.builder
         if filters.identity not in self._inputs:
             return np.zeros(())
         flat = self._read(filters.identity, filters_per_pass(edge))

@@ -12,8 +12,9 @@ from duacompiler.exporting.sampler import Sampler, classes, count_law
 from duacompiler.exporting.sources import Copy, Dtype, FilterSource
 from duacompiler.exporting.tables import Discrete, merged_law
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import FilterBlocks, Joint, subset_bits
+from duacompiler.ir_schemas.filters import FilterBlocks, Joint
 from duacompiler.ir_schemas.network import Edge, Ensemble, Port
+from duacompiler.ir_schemas.subsets import subset_bits
 
 _BLOCK = 2**18  # Weights sampled at a time, so that the passes over them stay in the cache
 
@@ -79,8 +80,7 @@ class FusedFilters(FilterSource):
         return b("ReduceSum", b("Mul", parts, on), [-1], keepdims=0)
 
     def draw(self, edge: Edge, dtype: Dtype) -> Operand:
-        filters, b = edge.filters, self.builder
-        assert filters is not None
+        filters, b = edge.filter_blocks, self.builder
         copies = filters.copies.ladder[0]
         if isinstance(filters.law, Joint):
             table = filters.law.table

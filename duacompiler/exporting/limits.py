@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from decimal import Decimal
 
 from duacompiler.exporting.outcomes import MAX_TRIALS, outcomes_of
 from duacompiler.ir_schemas.errors import DuacError, TooLargeError
@@ -10,6 +9,7 @@ from duacompiler.ir_schemas.filters import Joint
 from duacompiler.ir_schemas.network import Edge, Ensemble, Layer, Model, Network
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import nested
+from duacompiler.ir_schemas.wording import amount
 from duacompiler.runtime.manifest import FilterMode
 
 MAX_FILTER_INPUTS = 2**28
@@ -72,11 +72,6 @@ def _add_edge(work: Work, edge: Edge, mode: FilterMode, runs: int) -> None:
         work.wired += max(weights, samples)
     work.samples += runs * samples
     work.weights += runs * weights
-
-
-def amount(number: int | float) -> str:
-    """A count of any size, as people read it."""
-    return f"{round(number):,}" if number < 10**12 else f"{Decimal(number):.2e}"
 
 
 def check_limits(model: Model, filters: FilterMode) -> Work:

@@ -10,8 +10,9 @@ import numpy as np
 
 from duacompiler.exporting.fused import FusedFilters
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import FilterBlocks, Independent, subset_bits
+from duacompiler.ir_schemas.filters import FilterBlocks, Independent
 from duacompiler.ir_schemas.network import Ensemble
+from duacompiler.ir_schemas.subsets import subset_bits
 from duacompiler.ir_schemas.traversal import edges, walk, without_drops
 
 MAX_TRIALS = 2**30

@@ -35,8 +35,7 @@ class FilterSource:
 
     def merged(self, edge: Edge, dtype: Dtype) -> Operand:
         """Each block's merged filters: a value of the blocks' shape, or a constant that broadcasts to it."""
-        filters, b = edge.filters, self.builder
-        assert filters is not None
+        filters, b = edge.filter_blocks, self.builder
         if filters.identity not in self._first:
             value = FilterSource.draw(self, edge, dtype) if filters.reliable else self.draw(edge, dtype)
             if self.copy and (mask := self.copy.ensemble.masks.get(filters.identity)) is not None:
@@ -47,8 +46,7 @@ class FilterSource:
         return b.cast(value, dtype) if isinstance(value, str) and drawn_as != dtype else value
 
     def draw(self, edge: Edge, dtype: Dtype) -> Operand:
-        filters = edge.filters
-        assert filters is not None
+        filters = edge.filter_blocks
         if filters.merge == "max":
             raise DuacError("a network that merges by max has no mean mode; choose other --filters")
         return np.asarray(filters.law.keep * (1 - (filters.input_rate or 0)))

@@ -2,10 +2,8 @@
 
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import onnx
 from networkx import NetworkXException
 
 from duacompiler.importing.constants import Constants
@@ -16,17 +14,16 @@ from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model, Network
 from duacompiler.ir_schemas.traversal import edges, nested, pruned, rewrite, walk
 from duacompiler.ir_schemas.verifier import verify
-from duacompiler.runtime.manifest import MANIFEST_KEY, Manifest, read_metadata
+from duacompiler.runtime.manifest import compiled_manifest
 from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
 from duacompiler.runtime.protos import to_port
 
 _HEADER = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
 
-def open_source(model: Path | onnx.ModelProto) -> OnnxFile:
+def as_source(file: OnnxFile) -> OnnxFile:
     """The user's file as it is, except that a Dropout node in training mode is made inert."""
-    file = OnnxFile.load(model)
-    if (manifest := read_metadata(file, MANIFEST_KEY, Manifest)) and manifest.edges:
+    if compiled_manifest(file):
         raise DuacError(f"{file.path or 'the model'} is already compiled; give the source it was made from")
     bodies = [file.proto.graph.node, *(function.node for function in file.proto.functions)]
     training = [n for body in bodies for n in all_nodes(body) if n.op_type == "Dropout" and any(n.input[2:])]

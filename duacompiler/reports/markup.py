@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from duacompiler.ir_schemas.errors import printable
+from duacompiler.ir_schemas.wording import printable
 
 _STYLE = """
 :root { color-scheme: light dark; --ink: #1c2430; --soft: #d9dee6; --paper: #fff; }

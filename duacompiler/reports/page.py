@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from duacompiler.exporting.limits import amount
+from duacompiler.ir_schemas.wording import amount
 from duacompiler.reports import charts
 from duacompiler.reports.markup import fact_table, page, row
 from duacompiler.reports.report import Report

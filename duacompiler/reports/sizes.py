@@ -5,10 +5,10 @@ from typing import IO
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.network import Ensemble, Layer, Model
+from duacompiler.ir_schemas.network import Layer, Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.storage import write_arrays
-from duacompiler.ir_schemas.traversal import droppable_edges, edges, walk
+from duacompiler.ir_schemas.traversal import droppable_edges, edges, has_ensembles, walk
 from duacompiler.passes.copy_averaging import random_ensembles
 from duacompiler.reports.report import LayerReport
 from duacompiler.runtime.manifest import FilterInput
@@ -21,7 +21,7 @@ def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> dict[st
         LayerReport(
             name=layer.edge.name,
             operator=layer.edge.op,
-            drop_rate=float(np.max(getattr(layer.edge.filters.law, "drop_rate", np.nan))),
+            drop_rate=layer.edge.filter_blocks.drop_rate,
             weights=layer.edge.weight.size,
             edges=layer.edges,
             min_copies=layer.least,
@@ -31,7 +31,6 @@ def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> dict[st
             error_share=shares.get(layer.edge.name),
         )
         for layer in size.layers
-        if layer.edge.filters
     ]
     return {
         "source_edges": source_edges,
@@ -48,10 +47,8 @@ def assumed_reliable(plain: Model, model: Model) -> tuple[str, ...]:
     nodes, found = list(walk(model.network)), droppable_edges(model)
     parts = ["biases", "activations", "normalization", "other operators without weights"]
     parts += ["centering offsets"] * any(edge.center is not None for edge in found)
-    parts += ["the max units"] * any(
-        edge.filters is not None and edge.filters.merge == "max" for edge in found
-    )
-    parts += ["the weighted sum of the copies"] * any(isinstance(node, Ensemble) for node in nodes)
+    parts += ["the max units"] * any(edge.filter_blocks.merge == "max" for edge in found)
+    parts += ["the weighted sum of the copies"] * has_ensembles(model)
     kept = [edge.name for edge in edges(plain.network) if not edge.droppable]
     kept += [node.name for node in nodes if isinstance(node, Layer) and node.holds_weights]
     return (*parts, *(f"the layer {name!r}" for name in kept))
@@ -65,8 +62,7 @@ def write_counts(model: Model, inputs: list[FilterInput], stream: IO[bytes]) -> 
     if ensemble:
         arrays |= {"terms.coefficients": ensemble.coefficients, "terms.counts": ensemble.counts}
     for edge in droppable_edges(model):
-        filters, key = edge.filters, f"{edge.name}."
-        assert filters is not None
+        filters, key = edge.filter_blocks, f"{edge.name}."
         blocks, value = filters.copies.dense(filters.shape), edge.weight.astype(np.float64) * filters.scale
         if ensemble:
             arrays[key + "masks"] = ensemble.masks[filters.identity].reshape(-1, *filters.shape)

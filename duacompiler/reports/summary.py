@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from duacompiler.exporting.limits import amount
-from duacompiler.ir_schemas.errors import printable
+from duacompiler.ir_schemas.wording import amount, printable
 from duacompiler.reports.report import Report
 
 Fact = tuple[str, str]

@@ -49,6 +49,12 @@ def read_metadata(file: OnnxFile, key: str, schema: type[Stored]) -> Stored | No
         ) from error
 
 
+def compiled_manifest(file: OnnxFile) -> Manifest | None:
+    """The manifest of a file that has filters. An export without any is as good a source as another."""
+    manifest = read_metadata(file, MANIFEST_KEY, Manifest)
+    return manifest if manifest and manifest.edges else None
+
+
 def manifest_of(file: OnnxFile) -> Manifest:
     if (manifest := read_metadata(file, MANIFEST_KEY, Manifest)) is None:
         raise DuacError(f"{file.path} was not compiled by duac; give the file that `duac compile` wrote")

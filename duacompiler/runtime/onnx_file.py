@@ -135,12 +135,12 @@ class OnnxFile:
 
 
 def data_path(path: Path) -> Path:
-    return path.with_name(path.name + ".data")
+    return Path(f"{path}.data")
 
 
 def model_files(path: Path | None) -> list[Path]:
     """The files that saving a model as `path` may write."""
-    return [path, data_path(path)] if path and path.name else [path] if path else []
+    return [path, data_path(path)] if path else []
 
 
 def _copy(proto: onnx.ModelProto) -> onnx.ModelProto:

@@ -8,7 +8,7 @@ from functools import cached_property
 from duacompiler.ir_schemas.filters import Copies
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.traversal import droppable_edges
-from duacompiler.options import CompileOptions
+from duacompiler.options.networks import CompileOptions
 from duacompiler.passes.attach_filters import AttachFilters
 from duacompiler.passes.copy_averaging import CopyAveraging
 from duacompiler.passes.edge_replication import EdgeReplication
@@ -70,12 +70,12 @@ class Construction:
 
 def max_merge_copies(plain: Model, delta: float) -> tuple[int, ...]:
     """`⌈ln(units/δ) / ln(1/p)⌉` for each layer: some copy of every unit then survives, but for δ."""
-    blocks = [edge.filters for edge in droppable_edges(plain) if edge.filters]
+    blocks = [edge.filter_blocks for edge in droppable_edges(plain)]
     units = sum(filters.blocks for filters in blocks)
-    return tuple(math.ceil(math.log(units / delta) / -math.log1p(-float(f.law.keep))) for f in blocks)
+    return tuple(math.ceil(math.log(units / delta) / -math.log(f.drop_rate)) for f in blocks)
 
 
 def max_merge_bound(model: Model, shift: float = 0.0) -> float:
     """The union bound on the chance that all copies of some unit drop, with rates higher by `shift`."""
-    blocks = [edge.filters for edge in droppable_edges(model) if edge.filters]
-    return sum(f.blocks * min(1, 1 - float(f.law.keep) + shift) ** f.copies.ladder[0] for f in blocks)
+    blocks = [edge.filter_blocks for edge in droppable_edges(model)]
+    return sum(f.blocks * min(1, f.drop_rate + shift) ** f.copies.ladder[0] for f in blocks)

@@ -13,17 +13,18 @@ from duacompiler.data.blends import blends
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges
-from duacompiler.options import CompileOptions
+from duacompiler.options.networks import CompileOptions
 from duacompiler.passes.centering import Centering
 from duacompiler.passes.chains import first_edges
 from duacompiler.passes.copy_averaging import random_ensembles
 from duacompiler.sizing.activations import Cost, affordable
 from duacompiler.sizing.allocation import Allocation
 from duacompiler.sizing.constructions import Construction
+from duacompiler.sizing.estimation import Sensitivities
 from duacompiler.sizing.levels import level_biases, level_counts
 from duacompiler.sizing.perturbation import Perturbation
 from duacompiler.sizing.search import Family
-from duacompiler.sizing.sensitivity import Sensitivities, Sensitivity
+from duacompiler.sizing.sensitivity import Sensitivity
 from duacompiler.sizing.term_counts import DRAWS_PER_TERM, ideal_term_counts, term_deviations
 
 LEAST_SCALE = 1e-30  # Low enough for one copy of everything
@@ -116,7 +117,7 @@ class Proportions:
         options = self.options
         if options.method == "subsets" or options.topology != "shared" or self._precomposed:
             return {}
-        filters = {edge.name: edge.filters for edge in droppable_edges(model) if edge.filters}
+        filters = {edge.name: edge.filter_blocks for edge in droppable_edges(model)}
         return {
             s.edge.name: float(
                 np.sum(s.variance / np.maximum(filters[s.edge.name].copies.dense(s.variance.shape), 1))

@@ -15,7 +15,7 @@ from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.runtime.examples import Examples
 from duacompiler.sizing.activations import Activations, edge_outputs
-from duacompiler.sizing.backward import Backward, as_float32
+from duacompiler.sizing.gradients.backward import Backward, as_float32
 
 _STEPS = 3
 _BUDGET_FLOATS = 2**16

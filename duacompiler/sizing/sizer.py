@@ -72,7 +72,7 @@ class Sizer:
                 self.tune = bench.reference(
                     repeated + blends(self.tune.examples, 128**2 // len(repeated), 0.5, rng)
                 )
-        self.epsilon = dict(zip(rows.floats, criterion_for(contract, rows).epsilon.tolist(), strict=True))
+        self.epsilon = rows.by_output(criterion_for(contract, rows).epsilon)
         self.plan, self.proportions = plan, Proportions(construction, bench, fit, self.epsilon, cost, rng)
 
     def _rates(self, model: Model) -> tuple[float, float]:
@@ -100,9 +100,9 @@ class Sizer:
     def _one_copy_will_do(self) -> bool:
         """Whether nearly all draws drop nothing and pass. A few more copies would only drop more often."""
         plain = self.construction.plain
-        blocks = [edge.filters for edge in droppable_edges(plain) if edge.filters]
+        blocks = [edge.filter_blocks for edge in droppable_edges(plain)]
         rate, row_rate = self._rates(plain)
-        if sum(f.blocks * (1 - float(f.law.keep)) for f in blocks) > min(rate, 2 * row_rate):
+        if sum(f.blocks * f.drop_rate for f in blocks) > min(rate, 2 * row_rate):
             return False
         file = export_model(self.proportions.family.build(LEAST_SCALE), "seeded")
         errors = self.bench.draws(file, self.tune, len(self.tune), 5, "one copy").errors

@@ -9,7 +9,7 @@ from duacompiler.boltzmann.command import compile_boltzmann
 from duacompiler.boltzmann.law import gibbs, invariant_law
 from duacompiler.boltzmann.terms import polynomial_of
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.passes.unit_sharing import pairwise_form
+from duacompiler.passes.pairwise.unit_sharing import pairwise_form
 from tests.boltzmann.oracles import QUICK, VARTYPES, law, states, term_lists, values
 
 WEIGHTS = np.random.default_rng(0).uniform(1, 10, 32)

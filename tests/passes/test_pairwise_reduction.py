@@ -9,10 +9,10 @@ from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.errors import DuacError, TooLargeError
 from duacompiler.ir_schemas.network import Model, Network, Port
 from duacompiler.ir_schemas.traversal import edges
-from duacompiler.passes.factoring import distinct
-from duacompiler.passes.pair_merging import merge_pairs
+from duacompiler.passes.pairwise.factoring import distinct
+from duacompiler.passes.pairwise.pair_merging import merge_pairs
+from duacompiler.passes.pairwise.unit_sharing import pairwise_form
 from duacompiler.passes.pairwise_reduction import PairwiseReduction
-from duacompiler.passes.unit_sharing import pairwise_form
 from duacompiler.runtime.session import Session
 from tests.boltzmann.oracles import QUICK, VARTYPES, full_terms, random_terms, states, term_lists, values
 

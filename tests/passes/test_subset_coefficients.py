@@ -4,9 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from duacompiler.ir_schemas.filters import Independent, subset_bits
-from duacompiler.passes.subset_coefficients import all_on, exact_coefficients, truncated_terms
-from duacompiler.passes.subset_transforms import subset_sums
+from duacompiler.ir_schemas.filters import Independent
+from duacompiler.ir_schemas.subsets import subset_bits, subset_sums
+from duacompiler.passes.subsets.coefficients import all_on, exact_coefficients, truncated_terms
 
 
 @given(st.integers(0, 5), st.integers(0, 99))

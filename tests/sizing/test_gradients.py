@@ -6,8 +6,8 @@ import pytest
 import duacompiler as duac
 from duacompiler.runtime.examples import Examples
 from duacompiler.sizing.activations import Activations
-from duacompiler.sizing.backward import Backward
-from duacompiler.sizing.blocks import block_gradients, per_weight
+from duacompiler.sizing.gradients.backward import Backward
+from duacompiler.sizing.gradients.blocks import block_gradients, per_weight
 from tests.networks import normal, parse, session
 
 TENSORS = {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import duacompiler as duac
-from duacompiler.sizing import proof
+from duacompiler.sizing.proving import proof
 from tests.networks import mlp, normal, parse, residual_cnn, session
 
 

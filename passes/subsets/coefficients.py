@@ -7,8 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import Joint, Law, subset_bits
-from duacompiler.passes.subset_transforms import superset_sums
+from duacompiler.ir_schemas.filters import Joint, Law
+from duacompiler.ir_schemas.subsets import subset_bits, superset_sums
 
 
 def all_on(laws: Sequence[tuple[Law, Array]]) -> Array:

@@ -11,8 +11,8 @@ from itertools import combinations
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.passes.factoring import Factoring, Sets, Splitter, factor
-from duacompiler.passes.pair_merging import merge_pairs
+from duacompiler.passes.pairwise.factoring import Factoring, Sets, Splitter, factor
+from duacompiler.passes.pairwise.pair_merging import merge_pairs
 
 _SHARPNESS = np.geomspace(6, 30, 8)
 _STEP = 0.8

@@ -24,8 +24,8 @@ from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.runtime.examples import Examples
 from duacompiler.sizing.activations import Activations
 from duacompiler.sizing.allocation import Allocation
-from duacompiler.sizing.blocks import block_sums, per_weight
-from duacompiler.sizing.intervals import Bound, Site, per_unit, through_edge, through_layer
+from duacompiler.sizing.gradients.blocks import block_sums, per_weight
+from duacompiler.sizing.proving.intervals import Bound, Site, per_unit, through_edge, through_layer
 
 _ROUNDING = 1 + 1e-5  # Covers the rounding in the bounds themselves.
 
@@ -55,15 +55,14 @@ def _exposure(edge: Edge, x: Bound) -> Array:
 
 def deviation(edge: Edge, x: Bound, risk: float) -> Array:
     """`D_i` for each output unit, each wrong with probability at most `risk`."""
-    filters = edge.filters
-    assert filters is not None
+    filters = edge.filter_blocks
     copies = filters.spread(filters.copies.dense(filters.shape)).astype(np.float64)
     c, n = _by_row(edge, _exposure(edge, x)), _by_row(edge, np.broadcast_to(copies, edge.weight.shape))
     if not per_weight(edge):  # The taps of a kernel share their filter.
         c, n = c.sum(axis=2, keepdims=True), n[..., :1]
     with np.errstate(divide="ignore", invalid="ignore"):
-        spread, keep = np.where(c > 0, c / np.sqrt(n), 0), float(filters.law.keep)
-    mean = spread.sum(axis=(1, 2)) * math.sqrt((1 - keep) / keep)
+        spread, keep = np.where(c > 0, c / np.sqrt(n), 0), 1 - filters.drop_rate
+    mean = spread.sum(axis=(1, 2)) * math.sqrt(filters.odds)
     return np.asarray(mean + np.sqrt(math.log(1 / risk) / 2 * np.sum(spread**2, axis=(1, 2))) / keep)
 
 
@@ -151,8 +150,6 @@ class Proof:
         model = Centering(offsets=offsets if center else {})(self.model)
         ideal = {}
         for edge in droppable_edges(model):
-            assert edge.filters is not None
-
             # The bound is about Σ c/√n, which for a given size is least at n ∝ (c/size)^(2/3).
             def unit_error(other: Edge, _: Bound, name: str = edge.name) -> float:
                 return float(other.name == name)

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Literal
 
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.option_types import REPEATED, Option, Options, choice, fraction, path, paths, positive, whole
+from duacompiler.options.declaring import REPEATED, Option, Options, choice
+from duacompiler.options.values import fraction, path, paths, positive, whole
 
 ALL_STATES_UP_TO = 20
 DEFAULT_SAMPLES = 4096

@@ -3,7 +3,7 @@
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.passes.factoring import Factoring, Sets
+from duacompiler.passes.pairwise.factoring import Factoring, Sets
 
 _NEARLY_BEST = 0.85
 

@@ -1,13 +1,7 @@
-"""Options that the command line and the Python API share: declared once, parsed from text or values.
+"""How an option is declared, once for both the command line and the Python API."""
 
-This module loads no third-party library, so that `duac --help` is instant.
-"""
-
-import math
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, overload
 
 from duacompiler.ir_schemas.errors import DuacError
@@ -82,55 +76,6 @@ def choice(choices: tuple[T, ...], help: str) -> Option[T]:
         return choices[choices.index(value)]
 
     return Option(choices[0], parse, "|".join(map(str, choices)), f"{help} (default {choices[0]})")
-
-
-def number(expected: str, accepts: Callable[[float], bool]) -> Callable[[Any], float]:
-    def parse(value: Any) -> float:
-        try:
-            result = float(value)
-        except (ValueError, TypeError):
-            result = math.nan
-        if not (math.isfinite(result) and accepts(result)):
-            raise ValueError(f"expected {expected}, not {value!r}")
-        return result
-
-    return parse
-
-
-def whole(least: int, most: float = math.inf) -> Callable[[Any], int]:
-    bounds = f"from {least} to {most:,}" if most < math.inf else f"from {least} on"
-    check = number(f"a whole number {bounds}", lambda x: x.is_integer() and least <= x <= most)
-
-    def parse(value: Any) -> int:
-        rounded = int(check(value))
-        # Floats round past 2^53, so digits and integers are taken as they are.
-        exact = value.isdecimal() if isinstance(value, str) else hasattr(value, "__index__")
-        return int(value) if exact else rounded
-
-    return parse
-
-
-finite = number("a finite number", lambda _: True)
-positive = number("a positive number", lambda x: x > 0)
-fraction = number("a number between 0 and 1, both excluded", lambda x: 0 < x < 1)
-
-
-def several(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def path(*suffixes: str) -> Callable[[Any], Path]:
-    def parse(value: Any) -> Path:
-        result = Path(os.fspath(value))
-        if suffixes and result.suffix.lower() not in suffixes:
-            raise ValueError(f"expected a {' or '.join(suffixes)} file, not {str(value)!r}")
-        return result
-
-    return parse
-
-
-def paths(*suffixes: str) -> Callable[[Any], tuple[Path, ...]]:
-    return lambda value: tuple(map(path(*suffixes), several(value)))
 
 
 REPEATED = {"action": "append"}

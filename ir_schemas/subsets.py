@@ -1,8 +1,19 @@
-"""Sums over the subsets, or the supersets, of every subset of n things, in O(n·2^n)."""
+"""Subsets of n things as the bits of numbers, and sums over them in O(n·2^n)."""
 
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
+
+
+def bits_of(numbers: Array, width: int) -> Array:
+    """Flags [numbers, width], the lowest bit first: the states, or the subsets, that numbers stand for."""
+    octets = np.asarray(numbers, "<u8").reshape(-1, 1).view(np.uint8)
+    return np.unpackbits(octets, axis=1, count=width, bitorder="little").view(bool)
+
+
+def subset_bits(size: int) -> Array:
+    """All subsets of `size` things as rows of flags: entry `[s, i]` is bit `i` of `s`."""
+    return bits_of(np.arange(2**size), size)
 
 
 def subset_sums(values: Array, sign: int = 1) -> Array:

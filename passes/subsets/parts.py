@@ -6,10 +6,11 @@ import networkx as nx
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import FilterBlocks, Independent, Law
+from duacompiler.ir_schemas.dataflow import dataflow, downstream
+from duacompiler.ir_schemas.filters import Independent, Law
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model, Network
 from duacompiler.ir_schemas.operators import data_inputs, operator_of
-from duacompiler.ir_schemas.traversal import dataflow, downstream, droppable_edges, reads
+from duacompiler.ir_schemas.traversal import droppable_edges, reads
 from duacompiler.passes.chains import is_activation, readers
 
 MAX_FLAGS = 2**28  # Terms times blocks
@@ -24,9 +25,7 @@ class Blocks:
     def __init__(self, network: Network, constants: dict[str, Array]) -> None:
         self.model = Model(network=network, constants=constants)
         self.edges = droppable_edges(self.model)
-        self.filters: dict[str, FilterBlocks] = {
-            e.filters.identity: e.filters for e in self.edges if e.filters
-        }
+        self.filters = {edge.filter_blocks.identity: edge.filter_blocks for edge in self.edges}
         ends = np.cumsum([filters.blocks for filters in self.filters.values()]).tolist()
         self.spans = {
             name: slice(end - f.blocks, end)
@@ -38,14 +37,15 @@ class Blocks:
         )
         self.graph = dataflow(network)
         self.producers = {name: node for node in network.nodes for name in node.outputs}
+        self.inputs = [name for name in self.graph if name not in self.producers and name not in constants]
         self.top = [edge for edge in self.edges if edge.outputs[0] in self.producers]
 
     def numbers(self, edge: Edge) -> Array:
         """The block of each weight of an edge."""
-        assert edge.filters is not None
-        span = self.spans[edge.filters.identity]
+        span = self.spans[edge.filter_blocks.identity]
         return np.broadcast_to(
-            edge.filters.spread(np.arange(span.start, span.stop).reshape(edge.filters.shape)), edge.grid
+            edge.filter_blocks.spread(np.arange(span.start, span.stop).reshape(edge.filter_blocks.shape)),
+            edge.grid,
         )
 
     def flags(self, *numbers: Array) -> Array:
@@ -87,13 +87,12 @@ class Blocks:
     @cached_property
     def affine_edges(self) -> list[Edge]:
         """The edges in each of whose blocks the network is affine, with filters independent of all others."""
-        identities = [edge.filters.identity for edge in self.edges if edge.filters]
+        identities = [edge.filter_blocks.identity for edge in self.edges]
         return [
             edge
             for edge in self.top
-            if edge.filters
-            and isinstance(edge.filters.law, Independent)
-            and identities.count(edge.filters.identity) == 1
+            if isinstance(edge.filter_blocks.law, Independent)
+            and identities.count(edge.filter_blocks.identity) == 1
             and self._is_affine([edge.outputs[0]])
         ]
 
@@ -101,11 +100,8 @@ class Blocks:
         """Which terms cut every path from the inputs to the outputs."""
         alive = np.array([terms[:, np.unique(self.numbers(edge))].any(axis=1) for edge in self.top], bool)
         patterns, which = np.unique(alive.reshape(len(self.top), len(terms)).T, axis=0, return_inverse=True)
-        inputs = [
-            name for name in self.graph if name not in self.producers and name not in self.model.constants
-        ]
         cuts = ([edge for edge, on in zip(self.top, pattern, strict=True) if not on] for pattern in patterns)
-        return np.array([not self._reaches_outputs(inputs, cut) for cut in cuts])[which.ravel()]
+        return np.array([not self._reaches_outputs(self.inputs, cut) for cut in cuts])[which.ravel()]
 
     def _reaches_outputs(self, values: list[str], cut: list[Edge]) -> bool:
         network = self.model.network

@@ -8,10 +8,10 @@ import numpy as np
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.polynomial import Polynomial, Terms, Vartype
-from duacompiler.passes.covering import cover
-from duacompiler.passes.factoring import Factoring, Halves, Sets, TermByTerm, factor
-from duacompiler.passes.pairwise_form import PairwiseForm
-from duacompiler.passes.polynomial_algebra import MAX_TABLE_VARIABLES, spins_as_bits, theta_table
+from duacompiler.passes.pairwise.algebra import MAX_TABLE_VARIABLES, spins_as_bits, theta_table
+from duacompiler.passes.pairwise.covering import cover
+from duacompiler.passes.pairwise.factoring import Factoring, Halves, Sets, TermByTerm, factor
+from duacompiler.passes.pairwise.form import PairwiseForm
 
 Method = Literal["auto", "halves", "cover", "terms"]
 MAX_ORDER = 4096

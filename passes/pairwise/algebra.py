@@ -7,9 +7,9 @@ import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import TooLargeError
-from duacompiler.ir_schemas.polynomial import Polynomial, Terms, bits_of
-from duacompiler.passes.factoring import distinct
-from duacompiler.passes.subset_transforms import subset_sums
+from duacompiler.ir_schemas.polynomial import Polynomial, Terms
+from duacompiler.ir_schemas.subsets import subset_bits, subset_sums
+from duacompiler.passes.pairwise.factoring import distinct
 
 MAX_TABLE_VARIABLES = 24
 
@@ -42,7 +42,7 @@ def spins_as_bits(terms: Terms) -> Terms:
     return collected(
         (rows[:, kept], theta * 2.0 ** kept.sum() * (-1.0) ** (~kept).sum())
         for k, (rows, theta) in terms.items()
-        for kept in bits_of(np.arange(1 << k), k)
+        for kept in subset_bits(k)
     )
 
 

@@ -1,117 +1,40 @@
-"""The options of every command, and the one place that refuses mixes of them."""
+"""The options of the commands on networks, and the one place that refuses mixes of them."""
 
-from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.option_types import (
-    REPEATED,
-    Option,
-    Options,
-    choice,
-    finite,
-    flag,
+from duacompiler.options.declaring import REPEATED, Option, Options, choice, flag, switch
+from duacompiler.options.values import (
+    Box,
+    DropRates,
+    Epsilon,
+    box,
+    drop_rates,
+    error_limit,
+    file_or_arrays,
     fraction,
+    items,
     number,
     path,
     paths,
     positive,
     several,
-    switch,
+    shapes,
     whole,
 )
-
-Box = tuple[tuple[float, ...], tuple[float, ...]]
-
-
-@dataclass(frozen=True)
-class DropRates:
-    default: float = 0.5
-    by_layer: dict[str, float] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Epsilon:
-    """An absolute error, or a share of an output's largest magnitude."""
-
-    value: float
-    relative: bool
-
-    def __str__(self) -> str:
-        return f"{100 * self.value:.4g}%" if self.relative else f"{self.value:.4g}"
-
-
-_rate = number("0, or a drop rate from 1e-7 to just below 1", lambda p: p == 0 or 1e-7 <= p <= 1 - 1e-7)
-
-
-def _drop_rates(value: Any) -> DropRates:
-    """A rate, "LAYER=P", a mapping from layers to rates, or a list of these."""
-    defaults: list[float] = []
-    by_layer: dict[str, float] = {}
-    for item in several(value):
-        if isinstance(item, Mapping):
-            by_layer |= {str(layer): _rate(rate) for layer, rate in item.items()}
-        elif isinstance(item, str) and "=" in item:
-            layer, _, rate = item.rpartition("=")
-            by_layer[layer] = _rate(rate)
-        else:
-            defaults.append(_rate(item))
-    if len(set(defaults)) > 1:
-        raise ValueError("several rates were given for all layers; write LAYER=P for a single layer")
-    return DropRates(defaults[0] if defaults else DropRates.default, by_layer)
-
-
-def _epsilon(value: Any) -> Epsilon:
-    if isinstance(value, str) and value.strip().endswith("%"):
-        return Epsilon(positive(value.strip()[:-1]) / 100, relative=True)
-    return Epsilon(positive(value), relative=False)
-
-
-def _items(value: Any) -> list[Any]:
-    """Text with commas, an array, a list or a single value, as a list."""
-    if isinstance(value, str):
-        return list(value.strip("[] ").split(","))
-    return several(value.ravel().tolist() if hasattr(value, "ravel") else value)
-
-
-def _box(value: Any) -> Box:
-    if isinstance(value, str) or len(value) != 2:
-        raise ValueError("expected a low and a high end")
-    low, high = (tuple(map(finite, _items(end))) for end in value)
-    size = max(len(low), len(high))
-    if {len(low), len(high)} - {1, size}:
-        raise ValueError(f"the low end has {len(low)} values and the high end {len(high)}")
-    low, high = low * (size // len(low)), high * (size // len(high))
-    if low == high or any(a > b for a, b in zip(low, high, strict=True)):
-        raise ValueError("the low end must be below the high end")
-    return low, high
-
-
-def _shapes(value: Any) -> dict[str, tuple[int, ...]]:
-    if not isinstance(value, Mapping):
-        if not all("=" in item for item in several(value)):
-            raise ValueError("expected NAME=1,3,64,64")
-        value = dict(item.rsplit("=", 1) for item in several(value))
-    return {name: tuple(map(whole(1), _items(shape))) for name, shape in value.items()}
-
-
-def _source(*suffixes: str) -> Any:
-    """A file, or in the API the arrays themselves."""
-    return lambda value: path(*suffixes)(value) if isinstance(value, str | Path) else value
 
 
 class RunOptions(Options):
     data: Option[Any] = Option(
         None,
-        _source(".npy", ".npz", ".csv", ".tsv", ".txt"),
+        file_or_arrays(".npy", ".npz", ".csv", ".tsv", ".txt"),
         "FILE",
         "examples: .npy or .csv rows, or .npz by input",
     )
     shape: Option[dict[str, tuple[int, ...]]] = Option(
-        {}, _shapes, "NAME=1,3,64,64", "an input's shape, where the model leaves it open", REPEATED
+        {}, shapes, "NAME=1,3,64,64", "an input's shape, where the model leaves it open", REPEATED
     )
     draws: Option[int | None] = Option(None, whole(1, 10**10), "K", "draws of the filters to run")
     seed = Option(0, whole(0), "S", "the same seed gives the same bytes (default 0)")
@@ -130,7 +53,10 @@ class DrawOptions(RunOptions):
 
 class VerifyOptions(RunOptions):
     epsilon: Option[Epsilon | None] = Option(
-        None, _epsilon, "E", "the error allowed: absolute, or a percentage of the largest output (default 1%)"
+        None,
+        error_limit,
+        "E",
+        "the error allowed: absolute, or a percentage of the largest output (default 1%)",
     )
     agreement: Option[float | None] = Option(
         None,
@@ -142,11 +68,14 @@ class VerifyOptions(RunOptions):
     confidence = Option(0.99, fraction, "C", "the confidence of the check (default 0.99)")
     batch = Option(32, whole(1, 2**20), "B", "inputs that share a draw (default 32)")
     labels: Option[Any] = Option(
-        None, _source(".npy", ".csv", ".tsv", ".txt"), "FILE", "the class of each example, to report accuracy"
+        None,
+        file_or_arrays(".npy", ".csv", ".tsv", ".txt"),
+        "FILE",
+        "the class of each example, to report accuracy",
     )
     range: Option[Box] = Option(
         ((-1.0,), (1.0,)),
-        _box,
+        box,
         ("LO", "HI"),
         "the domain without --data; each end may be a list, a value per feature (default -1 1)",
         {"nargs": 2},
@@ -192,7 +121,7 @@ class FilterOptions(Options):
     )
     drop_rate = Option(
         DropRates(),
-        _drop_rates,
+        drop_rates,
         "[LAYER=]P",
         "LAYER may be a glob; 0 marks it reliable (default 0.5)",
         REPEATED,
@@ -218,7 +147,7 @@ class CompileOptions(FilterOptions, VerifyOptions):
     )
     copies: Option[tuple[int, ...] | None] = Option(
         None,
-        lambda value: tuple(map(whole(1, 10**18), _items(value))),
+        lambda value: tuple(map(whole(1, 10**18), items(value))),
         "N[,N...]",
         "no sizing and no centering: N copies everywhere, or a count per layer",
     )

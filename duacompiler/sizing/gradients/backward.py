@@ -8,10 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.dataflow import dataflow, downstream
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
 from duacompiler.ir_schemas.operators import data_inputs
-from duacompiler.ir_schemas.traversal import dataflow, downstream, holds_filters, reads
-from duacompiler.sizing.derivatives import Step, layer_gradient, product_gradient
+from duacompiler.ir_schemas.traversal import holds_filters, reads
+from duacompiler.sizing.gradients.derivatives import Step, layer_gradient, product_gradient
 from duacompiler.sizing.windows import edge_windows
 
 _HALF_FLOATS = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)  # Quicker than a cast

@@ -7,7 +7,7 @@ import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Edge
-from duacompiler.sizing.backward import EdgeGradient
+from duacompiler.sizing.gradients.backward import EdgeGradient
 
 
 class BlockGradients(Protocol):
@@ -57,23 +57,20 @@ class _Stored:
 
 
 def per_weight(edge: Edge) -> bool:
-    assert edge.filters is not None
-    return not edge.filters.by_unit
+    return not edge.filter_blocks.by_unit
 
 
 def block_units(edge: Edge) -> Array:
     """The input unit of each block, shaped to broadcast against the blocks."""
-    assert edge.filters is not None
-    return edge.input_units() if edge.filters.index is None else np.arange(edge.units_in)
+    return edge.input_units() if edge.filter_blocks.index is None else np.arange(edge.units_in)
 
 
 def block_sums(edge: Edge, values: Array) -> Array:
     """Sums of values [..., *weight] over each block."""
-    assert edge.filters is not None
     if per_weight(edge):
         return values
     lead = values.shape[: values.ndim - edge.weight.ndim]
-    if edge.filters.index is not None:  # The channels of a grouped convolution
+    if edge.filter_blocks.index is not None:  # The channels of a grouped convolution
         grouped = values.reshape(*lead, edge.groups, -1, edge.weight.shape[1], edge.weight[0, 0].size)
         return np.asarray(grouped.sum(axis=(-3, -1)).reshape(*lead, -1))
     axes = tuple(len(lead) + axis for axis in range(edge.weight.ndim) if axis not in edge.unit_axes)
@@ -86,7 +83,6 @@ def is_factored(edge: Edge, x_size: int) -> bool:
 
 def block_gradients(found: EdgeGradient) -> BlockGradients:
     edge, x, g = found.edge, found.x, found.g
-    assert edge.filters is not None
     units, lead = block_units(edge), g.shape[:2]
     if is_factored(edge, x[0].size):
         return _Factored(x.reshape(len(x), -1), g.reshape(*lead, -1), edge.transposed)
@@ -103,5 +99,7 @@ def block_gradients(found: EdgeGradient) -> BlockGradients:
     # A unit's filter multiplies its input, so its gradient is that of the input, times the input.
     at_input = found.at_input
     others = tuple(axis + 1 for axis in range(1, x.ndim) if axis != unit_axis)
-    a, s = (terms.sum(axis=others).reshape(*lead, *edge.filters.shape) for terms in (at_input * x, at_input))
+    a, s = (
+        terms.sum(axis=others).reshape(*lead, *edge.filter_blocks.shape) for terms in (at_input * x, at_input)
+    )
     return _Stored(a, s, units)

@@ -1,0 +1,1 @@
+"""Gradients by filters and by inputs, in NumPy, from the activations that onnxruntime gives."""

@@ -1,0 +1,1 @@
+"""`--prove`: counts from bounds that hold on a whole box."""

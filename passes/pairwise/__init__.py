@@ -1,0 +1,1 @@
+"""How pairwise reduction finds its units."""

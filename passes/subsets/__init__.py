@@ -1,0 +1,1 @@
+"""How subset expansion finds its terms and their coefficients."""
