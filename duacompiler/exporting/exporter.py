@@ -9,10 +9,10 @@ from duacompiler.exporting.builder import Builder, Operand
 from duacompiler.exporting.edges import emit_edge
 from duacompiler.exporting.explicit import ExplicitFilters, filter_inputs
 from duacompiler.exporting.fused import FusedFilters
-from duacompiler.exporting.generator import Generator, random_seed, seed_port
+from duacompiler.exporting.generator import seed_port
 from duacompiler.exporting.limits import check_limits
 from duacompiler.exporting.outcomes import draw_coefficients, outcomes_of
-from duacompiler.exporting.sampler import Sampler
+from duacompiler.exporting.randomness import Randomness
 from duacompiler.exporting.sources import Copy, FilterSource
 from duacompiler.ir_schemas.network import Edge, Ensemble, Layer, Model, Network, Port
 from duacompiler.ir_schemas.printer import to_text
@@ -29,24 +29,20 @@ def export_model(model: Model, filters: FilterMode = "random") -> OnnxFile:
     names = Names.of(model, nodes=False)
     b = Builder(names)
     b.constants.update(model.constants)
-    prelude, generator, sampler = b.child(), Generator(b), Sampler(b)
+    randomness = Randomness(b)
     fed = filter_inputs(model, names) if filters == "inputs" else []
     inputs = [*model.network.inputs, *(Port(name=f.name, dtype="float32", shape=(f.size,)) for f in fed)]
     source = FilterSource(b)
     if filters == "inputs":
         source = ExplicitFilters(b, {entry.identity: entry for entry in fed})
     elif filters != "mean":
-        source = FusedFilters(b, generator, sampler)
+        source = FusedFilters(b, randomness)
     _Emitter(model).network(b, model.network, source)
 
     seed = None
     if filters == "seeded":
         inputs.append(seed_port(seed := names("duac_seed")))
-    if generator.used:
-        seed, words = (seed, seed) if seed else random_seed(prelude, model.opsets[""])
-        generator.finish(prelude, words)
-        sampler.finish(prelude)
-    b.nodes[:0] = prelude.nodes
+    seed = randomness.finish(seed, model.opsets[""])
 
     size = size_of(model)
     manifest = Manifest(

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.generator import Generator, nearest_divisor, outer, row_length
-from duacompiler.exporting.sampler import Sampler, classes, count_law
+from duacompiler.exporting.generator import outer
+from duacompiler.exporting.large_layers import LargeLayer, block_count
+from duacompiler.exporting.laws import Discrete, block_laws, classes, count_law
+from duacompiler.exporting.randomness import Randomness
+from duacompiler.exporting.sampler import places_of
 from duacompiler.exporting.sources import Copy, Dtype, FilterSource
-from duacompiler.exporting.tables import Discrete, merged_law
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import FilterBlocks, Joint
-from duacompiler.ir_schemas.network import Edge, Ensemble, Port
+from duacompiler.ir_schemas.filters import Joint
+from duacompiler.ir_schemas.network import Edge, Ensemble
 from duacompiler.ir_schemas.subsets import subset_bits
-
-_BLOCK = 2**18  # Weights sampled at a time, so that the passes over them stay in the cache
 
 
 class FusedFilters(FilterSource):
@@ -25,16 +25,14 @@ class FusedFilters(FilterSource):
     def __init__(
         self,
         builder: Builder,
-        generator: Generator,
-        sampler: Sampler,
+        shared: Randomness,
         copy: Copy | None = None,
         instance: str | None = None,
         instances: int = 1,
     ) -> None:
         super().__init__(builder, copy)
-        self.generator, self.sampler = generator, sampler
+        self._shared = shared
         self._instance, self._instances = instance, instances
-        self._root = builder.root
         self._row: list[str] = []
 
     def counts(self, ensemble: Ensemble) -> Array:
@@ -44,25 +42,21 @@ class FusedFilters(FilterSource):
         index = copy.index
         if self._instance is not None:
             index = body("Add", body("Mul", self._instance, copy.total), index)
-        return FusedFilters(body, self.generator, self.sampler, copy, index, self._instances * copy.total)
+        return FusedFilters(body, self._shared, copy, index, self._instances * copy.total)
 
     def sample(
         self, laws: Sequence[Discrete], which: Array | None, shape: tuple[int, ...], dtype: DTypeLike
     ) -> str:
         """Independent outcomes of `shape`, from the laws that `which`, broadcast to it, selects."""
-        b, size = self.builder, math.prod(shape)
         if self._instance is None:
-            words = self.generator.words(b, size)
-        else:
-            if not self._row:
-                self._row = [
-                    b("Gather", part, self._instance)
-                    for part in self.generator.rows(self._root, self._instances)
-                ]
-            words = outer(b, self._row, self.generator.columns(size))
+            return self._shared.sweeps.request(laws, which, shape, dtype)
+        b, generator, size = self.builder, self._shared.generator, math.prod(shape)
+        if not self._row:
+            self._row = [b("Gather", row, self._instance) for row in generator.rows(b.root, self._instances)]
+        draw = self._shared.sampler.exact(laws, dtype)
         chosen = which if which is None or which.size == size else b("Expand", which, shape)
-        places = self.sampler.places(b, laws, chosen, dtype)
-        return b.reshape(self.sampler.draw(b, words, laws, places, dtype, size), *shape)
+        words = outer(b, self._row, generator.columns(size))
+        return b.reshape(draw(b, words, places_of(b, draw.middles, chosen), size), *shape)
 
     def thin(self, trials: str, most: int, drop_rate: Array, shape: tuple[int, ...]) -> str:
         """Binomial counts whose numbers of trials, at most `most`, are only known in the run.
@@ -89,7 +83,7 @@ class FusedFilters(FilterSource):
                 "ReduceMean", b("Gather", subset_bits(filters.blocks).astype(dtype), states), [0], keepdims=0
             )
         if filters.input_rate is None:
-            return self.sample(*_laws(filters), filters.shape, dtype)
+            return self.sample(*block_laws(filters), filters.shape, dtype)
         arrived = self.sample(
             [count_law(copies, filters.input_rate)], None, edge.input_filter_shape(), np.int32
         )
@@ -99,67 +93,26 @@ class FusedFilters(FilterSource):
     def _per_weight(self, edge: Edge) -> tuple[list[Discrete], Array | None] | None:
         """The laws of an edge that has an independent block for each weight, and stands in no ensemble."""
         filters = edge.filters
-        if (
-            self.copy
-            or filters is None
-            or filters.shape != edge.weight.shape
-            or filters.input_rate is not None
-        ):
+        if self.copy or filters is None or filters.reliable or filters.shape != edge.weight.shape:
             return None
-        if filters.reliable or filters.index is not None:
+        if filters.input_rate is not None or filters.index is not None:
             return None
-        laws, which = _laws(filters)
+        laws, which = block_laws(filters)
         return laws, None if which is None else np.broadcast_to(which, filters.shape)
 
     def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:
         if (found := self._per_weight(edge)) is None:
             return None
-        (laws, which), (rows, columns) = found, edge.weight.shape
+        (laws, which), (rows, columns), generator = found, edge.weight.shape, self._shared.generator
         words = outer(
-            b,
-            [b("Gather", part, ids) for part in self.generator.rows(b, rows)],
-            self.generator.columns(columns),
+            b, [b("Gather", row, ids) for row in generator.rows(b, rows)], generator.columns(columns)
         )
-        places = self.sampler.places(self.builder, laws, which, dtype)
-        drawn = self.sampler.draw(b, words, laws, places and b("Gather", places, ids), dtype, columns)
-        return b("Reshape", drawn, b("Shape", words))
+        draw = self._shared.sampler.exact(laws, dtype)
+        places = places_of(self.builder, draw.middles, which)
+        return b("Reshape", draw(b, words, places and b("Gather", places, ids), columns), b("Shape", words))
 
     def in_blocks(self, edge: Edge, weight: Callable[[], Operand], dtype: Dtype) -> str | None:
-        total = edge.weight.size
-        blocks = nearest_divisor(total, total // _BLOCK) if total >= 2 * _BLOCK else None
-        if blocks is None or (size := total // blocks) % (columns := row_length(size)):
+        if not (blocks := block_count(edge.weight.size)) or (found := self._per_weight(edge)) is None:
             return None
-        if (found := self._per_weight(edge)) is None:
-            return None
-        b, body, (laws, which) = self.builder, self.builder.child(), found
-        places = self.sampler.places(b, laws, which, dtype)
-        rows = size // columns
-        scanned: list[str] = []
-        ports: list[Port] = []
-
-        def scan(values: Operand, kind: DTypeLike, *shape: int) -> str:
-            scanned.append(b.reshape(values, blocks, *shape))
-            ports.append(Port(name=b.names("duac_block"), dtype=np.dtype(kind).name, shape=shape))
-            return ports[-1].name
-
-        words = outer(
-            body,
-            [scan(part, np.int32, rows, 1) for part in self.generator.rows(b, blocks * rows)],
-            [scan(part, np.int32, columns) for part in self.generator.columns(blocks * columns)],
-        )
-        drawn = self.sampler.draw(body, words, laws, places and scan(places, np.int32, size), dtype, size)
-        product = body("Mul", scan(weight(), dtype, size), body.reshape(drawn, size))
-        graph = body.graph("block", ports, [ports[-1].replace(name=product)])
-        return b.reshape(b("Scan", *scanned, body=graph, num_scan_inputs=len(scanned)), *edge.weight.shape)
-
-
-def _laws(filters: FilterBlocks) -> tuple[list[Discrete], Array | None]:
-    """The distinct laws of the blocks' merged filters, and which one each block has."""
-    assert not isinstance(filters.law, Joint)
-    rates, which_rate = classes(np.asarray(filters.law.drop_rate))
-    ladder, rungs = filters.copies.ladder, filters.copies.rungs
-    if which_rate is None:
-        return [merged_law(count, float(rates[0]), filters.merge) for count in ladder], rungs
-    pairs, which = classes(which_rate.astype(np.int64) * len(ladder) + (0 if rungs is None else rungs))
-    laws = [merged_law(ladder[k % len(ladder)], float(rates[k // len(ladder)]), filters.merge) for k in pairs]
-    return laws, which
+        layer = LargeLayer(self.builder, self._shared, *found, blocks, edge.weight.size // blocks, dtype)
+        return self.builder.reshape(layer.filtered(weight()), *edge.weight.shape)

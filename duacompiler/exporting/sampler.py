@@ -1,109 +1,121 @@
-"""Graph nodes that draw from discrete laws, at a cost per element that no law changes."""
+"""Graph nodes that turn words into outcomes, at a cost per element that no law changes."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.tables import Discrete, lookup_table, merged_law, threshold
+from duacompiler.exporting.laws import BULK_CELLS, Discrete, is_coin
+from duacompiler.exporting.tables import Bulk, alias_table, threshold
 from duacompiler.ir_schemas.base import Array
 
 # onnxruntime gives each row of a look-up to one thread, and each row needs its own copy of the table.
 _LANES = 2
 
 
-@dataclass
-class _Table:
-    """The laws of a graph that yield one type, end to end."""
+class _Shelf:
+    """The tables of one kind, end to end. Places count from the middle of the first, and may be negative."""
 
-    thresholds: str
-    outcomes: str
-    parts: list[tuple[Array, Array]] = field(default_factory=list)
-    middles: dict[tuple[Discrete, int], int] = field(default_factory=dict)
-    length: int = 0
-    tiled: dict[Builder, list[str]] = field(default_factory=dict)
+    def __init__(self) -> None:
+        self._tables: list[Sequence[Array]] = []
+        self._middles: dict[Hashable, int] = {}
+        self._length = 0
+        self._names: list[str] = []
+        self._tiled: dict[Builder, list[str]] = {}
+
+    def middle(self, key: Hashable, table: Sequence[Array]) -> int:
+        """The place of the table's cell for the word 0."""
+        if key not in self._middles:
+            self._tables.append(table)
+            self._middles[key] = self._length + len(table[0]) // 2 - len(self._tables[0][0]) // 2
+            self._length += len(table[0])
+        return self._middles[key]
 
     def in_lanes(self, b: Builder) -> list[str]:
-        """Both arrays, once for each lane. Each graph tiles its own: OpenVINO's Scan cannot capture them."""
-        if b not in self.tiled:
-            self.tiled[b] = [b("Tile", name, [_LANES, 1]) for name in (self.thresholds, self.outcomes)]
-        return self.tiled[b]
+        """Each array, once for each lane. Each graph tiles its own: OpenVINO's Scan cannot capture them."""
+        self._names = self._names or [b.names("duac_table") for _ in self._tables[0]]
+        if b not in self._tiled:
+            self._tiled[b] = [b("Tile", name, [_LANES, 1]) for name in self._names]
+        return self._tiled[b]
 
-    def middle(self, law: Discrete, cells: int) -> int:
-        """Where the law's cell for the word 0 stands."""
-        if (law, cells) not in self.middles:
-            self.middles[law, cells] = self.length + 1 + cells // 2
-            self.parts.append(lookup_table(law, cells))
-            self.length += cells + 3
-        return self.middles[law, cells]
+    def constants(self) -> dict[str, Array]:
+        arrays = (np.concatenate(parts)[None] for parts in zip(*self._tables, strict=True))
+        shift = len(self._tables[0][0]) // 2
+        return {name: np.roll(array, -shift) for name, array in zip(self._names, arrays, strict=True)}
+
+
+class Draw(Protocol):
+    """Draws from some laws. `middles` says where the table of each one is."""
+
+    @property
+    def middles(self) -> Array: ...
+
+    def __call__(self, b: Builder, words: str, places: str | None, size: int) -> str:
+        """An outcome per word, in no particular shape. `size` divides the number of words.
+
+        `places` holds the middle of each word's law, unless all follow the first.
+        """
+
+
+def places_of(b: Builder, middles: Array, which: Operand | None) -> str | None:
+    """`middles[which]`, which a runtime folds if `which` is constant. A file stores a byte, not four."""
+    return None if which is None else b("Gather", middles, b.cast(which, np.int32))
+
+
+@dataclass(frozen=True)
+class _Coin:
+    law: Discrete
+    dtype: DTypeLike
+    middles: Array = field(default_factory=lambda: np.zeros(1, np.int32))
+
+    def __call__(self, b: Builder, words: str, places: str | None, size: int) -> str:
+        return b.cast(b("Less", words, np.int32(threshold(int(self.law.masses[1])))), self.dtype)
+
+
+@dataclass(frozen=True)
+class _Lookup:
+    shelf: _Shelf
+    cells: int
+    middles: Array
+
+    def __call__(self, b: Builder, words: str, places: str | None, size: int) -> str:
+        lanes = _LANES if size % _LANES == 0 else 1
+        *thresholds, outcomes = self.shelf.in_lanes(b)
+        words = b.reshape(words, lanes, -1)
+        cell = b.cast(b("Mul", b.cast(words, np.float32), np.float32(self.cells / 2**32)), np.int32)
+        if places or self.middles[0]:
+            cell = b("Add", cell, b.reshape(places, lanes, -1) if places else self.middles[0])
+        if thresholds:
+            side = b("Sign", b("Sub", words, b("GatherElements", *thresholds, cell, axis=1)))
+            cell = b("Add", cell, side)
+        return b("GatherElements", outcomes, cell, axis=1)
 
 
 class Sampler:
-    """Turns words into outcomes. `finish` adds the tables that the graph turned out to need."""
+    """Keeps the tables that a graph turns out to need, each once."""
 
-    def __init__(self, root: Builder) -> None:
-        self._names = root.names
-        self._tables: dict[np.dtype[np.generic], _Table] = {}
+    def __init__(self) -> None:
+        self._shelves: dict[Hashable, _Shelf] = defaultdict(_Shelf)
 
-    def _table(self, dtype: DTypeLike) -> _Table:
-        if np.dtype(dtype) not in self._tables:
-            self._tables[np.dtype(dtype)] = _Table(
-                self._names("duac_thresholds"), self._names("duac_outcomes")
-            )
-        return self._tables[np.dtype(dtype)]
+    def exact(self, laws: Sequence[Discrete], dtype: DTypeLike) -> Draw:
+        """By a comparison for a coin, and otherwise by alias tables, which take two look-ups."""
+        if is_coin(laws):
+            return _Coin(laws[0], dtype)
+        shelf, cells = self._shelves["alias", np.dtype(dtype)], max(law.cells for law in laws)
+        middles = []
+        for law in laws:
+            thresholds, outcomes = alias_table(law, cells)
+            middles.append(shelf.middle((law, cells), [thresholds, outcomes.astype(dtype)]))
+        return _Lookup(shelf, cells, np.array(middles, np.int32))
 
-    def places(
-        self, b: Builder, laws: Sequence[Discrete], which: Operand | None, dtype: DTypeLike
-    ) -> str | None:
-        """Where the law `laws[which[i]]` of each element stands, unless all follow the first."""
-        if which is None:
-            return None
-        middles = np.array([self._table(dtype).middle(law, _cells(laws)) for law in laws], np.int32)
-        return b("Gather", middles, b.cast(which, np.int32))
+    def bulk(self, bulk: Bulk, dtype: DTypeLike) -> Draw:
+        """By one look-up, which leaves the patches to the caller."""
+        shelf = self._shelves[bulk, np.dtype(dtype)]
+        return _Lookup(shelf, BULK_CELLS, np.array([shelf.middle(bulk, [bulk.outcomes.astype(dtype)])]))
 
-    def draw(
-        self,
-        b: Builder,
-        words: str,
-        laws: Sequence[Discrete],
-        places: str | None,
-        dtype: DTypeLike,
-        size: int,
-    ) -> str:
-        """An outcome per word, in no particular shape. `size` divides the number of words."""
-        if places is None and np.array_equal(laws[0].values, [0, 1]):
-            return b.cast(b("Less", words, np.int32(threshold(int(laws[0].masses[1])))), dtype)
-        table, cells, lanes = self._table(dtype), _cells(laws), _LANES if size % _LANES == 0 else 1
-        middle: Operand = b.reshape(places, lanes, -1) if places else np.int32(table.middle(laws[0], cells))
-        thresholds, outcomes = table.in_lanes(b)
-        words = b.reshape(words, lanes, -1)
-        scaled = b("Mul", b.cast(words, np.float32), np.float32(cells / 2**32))
-        cell = b("Add", b.cast(scaled, np.int32), middle)
-        side = b("Sign", b("Sub", words, b("GatherElements", thresholds, cell, axis=1)))
-        return b("GatherElements", outcomes, b("Add", cell, side), axis=1)
-
-    def finish(self, b: Builder) -> None:
-        for dtype, table in self._tables.items():
-            thresholds, outcomes = (np.concatenate(column)[None] for column in zip(*table.parts, strict=True))
-            b.constants |= {table.thresholds: thresholds, table.outcomes: outcomes.astype(dtype)}
-
-
-def _cells(laws: Sequence[Discrete]) -> int:
-    return max(law.cells for law in laws)
-
-
-def classes(keys: Array) -> tuple[Array, Array | None]:
-    """The distinct keys, and which of them each element has unless there is only one."""
-    distinct, which = np.unique(keys, return_inverse=True)
-    narrow = which.reshape(keys.shape).astype(np.min_scalar_type(len(distinct)))
-    return distinct, narrow if len(distinct) > 1 else None
-
-
-@lru_cache(maxsize=1024)
-def count_law(trials: int, drop_rate: float) -> Discrete:
-    """The law of the number of filters that are on, among `trials`."""
-    law = merged_law(trials, drop_rate)
-    return Discrete(np.rint(law.values * trials).clip(0, trials), law.masses)
+    def constants(self) -> dict[str, Array]:
+        return {name: array for shelf in self._shelves.values() for name, array in shelf.constants().items()}

@@ -1,65 +1,16 @@
-"""Discrete laws as tables that turn a 32-bit word into an outcome with two look-ups.
-
-Words are odd. A word's top bits pick a cell, whose threshold is even. The word then takes the outcome
-just before the cell if it is below the threshold, and the one just after if it is above. This is the alias
-method, laid out so that the sign of a difference leads straight to the outcome.
-"""
+"""Tables that turn a word into an outcome. Words are odd, and a word's top bits pick a cell."""
 
 import heapq
 import math
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
+from duacompiler.exporting.laws import BULK_CELLS, WORDS, Discrete, gap_law
 from duacompiler.ir_schemas.base import Array
 
-WORDS = 2**31  # The odd int32 values
-# Up to this n·p·q the true Binomial law fits a table of 2048 cells. Beyond it, a grid of that size stands in.
-EXACT_VARIANCE = 7000
-_GRID = np.linspace(-6, 6, 1015)
-
-
-@dataclass(frozen=True, eq=False)
-class Discrete:
-    """Outcome `values[i]` has the probability `masses[i] / WORDS`."""
-
-    values: Array
-    masses: Array
-
-    @classmethod
-    def of(cls, values: Array, weights: Array) -> "Discrete":
-        masses = np.rint(weights / weights.sum() * WORDS).astype(np.int64)
-        masses[masses.argmax()] += WORDS - masses.sum()
-        return cls(values[masses > 0], masses[masses > 0])
-
-    @cached_property
-    def cells(self) -> int:
-        """The fewest cells that can hold this law: two per outcome, and a few to spare."""
-        return 1 << (2 * len(self.values) + 7).bit_length()
-
-
-@lru_cache(maxsize=4096)
-def merged_law(copies: int, drop_rate: float, merge: str = "mean") -> Discrete:
-    """The law of the mean, or the maximum, of `copies` independent filters."""
-    if copies == 0 or drop_rate == 0:
-        return Discrete.of(np.array([float(copies > 0)]), np.ones(1))
-    if merge == "max":
-        return Discrete.of(np.array([0.0, 1.0]), np.array([drop_rate**copies, 1 - drop_rate**copies]))
-    keep = 1 - drop_rate
-    deviation = math.sqrt(copies * drop_rate * keep)
-    if deviation**2 <= EXACT_VARIANCE:
-        reach = int(7 * deviation) + 20
-        mean = round(copies * keep)
-        kept = np.arange(max(0, mean - reach), min(copies, mean + reach) + 1)
-        ratios = (copies - kept[:-1]) / (kept[:-1] + 1) * (keep / drop_rate)
-        logs = np.concatenate([[0], np.cumsum(np.log(ratios))])
-        return Discrete.of(kept / copies, np.exp(logs - logs.max()))
-    skew = (drop_rate - keep) / deviation
-    law = Discrete.of(_GRID, np.exp(-(_GRID**2) / 2 + skew * (_GRID**3 - 3 * _GRID) / 6))
-    centered = law.values - np.average(law.values, weights=law.masses)
-    standard = centered / math.sqrt(np.average(centered**2, weights=law.masses))
-    return Discrete(keep + standard * (deviation / copies), law.masses)
+_LEAST_PATCH_RATE = 0.003  # Rarer patches would save little, and need a larger table of gaps.
 
 
 def cell_of(words: Array, cells: int) -> Array:
@@ -84,9 +35,11 @@ def _cell_starts(cells: int) -> list[int]:
 
 
 @lru_cache(maxsize=4096)
-def lookup_table(law: Discrete, cells: int) -> tuple[Array, Array]:
+def alias_table(law: Discrete, cells: int) -> tuple[Array, Array]:
     """Thresholds and outcomes that give every outcome exactly its mass. Cell `i` is at place `i + 1`.
 
+    Thresholds are even. A word takes the outcome just before its cell if it is below the cell's threshold,
+    and the one just after if it is above, so the sign of a difference leads straight to the outcome.
     Cells two apart share the outcome between them, so the even cells form one chain and the odd another.
     """
     starts = _cell_starts(cells)
@@ -123,3 +76,33 @@ def lookup_table(law: Discrete, cells: int) -> tuple[Array, Array]:
         thresholds[cell + 1] = threshold(starts[cell] + taken)
     assert not any(left), "the outcomes did not fit the cells"
     return thresholds, law.values[outcomes]
+
+
+@dataclass(frozen=True, eq=False)
+class Bulk:
+    """A law as a mixture: the outcome of a word's cell, or with a chance of about `rate`, one from `rest`.
+
+    The chance is exactly that of a success under `gap_law(rate)`.
+    """
+
+    outcomes: Array
+    rate: float
+    rest: Discrete
+
+
+@lru_cache(maxsize=256)
+def bulk_of(law: Discrete) -> Bulk:
+    """Whole cells give each outcome a little less than its mass, and `rest` makes up the difference."""
+    widths, unusual = np.diff(_cell_starts(BULK_CELLS)), [0, BULK_CELLS // 2, BULK_CELLS]
+    usual, mode = np.delete(np.arange(BULK_CELLS + 1), unusual), law.masses.argmax()
+    rate, counts = _LEAST_PATCH_RATE / math.sqrt(2), np.zeros(0, np.int64)
+    while counts.sum() < len(usual):
+        gaps = gap_law(rate := rate * math.sqrt(2))
+        share = 1 - WORDS / float(gaps.values @ gaps.masses)
+        room = law.masses / share
+        room[mode] -= widths[unusual].sum()
+        counts = (room // widths[usual].max()).astype(np.int64)
+    outcomes = np.full(BULK_CELLS + 1, mode)
+    outcomes[usual] = np.repeat(np.arange(len(counts)), counts)[: len(usual)]
+    rest = law.masses - share * np.bincount(outcomes, widths, len(counts))
+    return Bulk(law.values[outcomes], rate, Discrete.of(law.values, rest))

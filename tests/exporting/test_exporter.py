@@ -63,14 +63,16 @@ def test_counts_per_block_and_centering_match_the_oracle(scheme, merge):
     assert_export_matches_oracle(ir, x=normal(2, 2, 6, 6))
 
 
-def test_neither_nodes_nor_bytes_grow_with_the_copies():
-    few, many = (duac.export(replicated(mlp(300, 200, 10), copies)) for copies in (10, 10**15))
+@pytest.mark.parametrize("width", [200, 4096])
+def test_neither_nodes_nor_bytes_grow_with_the_copies(width):
+    few, many = (duac.export(replicated(mlp(300, width, 10), copies)) for copies in (10, 10**15))
     assert len(few.graph.node) == len(many.graph.node)
     assert many.ByteSize() < 1.1 * few.ByteSize()
 
 
-def test_a_seed_is_one_draw_in_every_session_and_in_the_reference_runtime():
-    model, x = duac.export(replicated(mlp(40, 30, 2), 40), "seeded"), normal(3, 40)
+@pytest.mark.parametrize("widths", [(40, 30), (1024, 512)])
+def test_a_seed_is_one_draw_in_every_session_and_in_the_reference_runtime(widths):
+    model, x = duac.export(replicated(mlp(*widths, 2), 40), "seeded"), normal(3, widths[0])
     first, again = (seeded_draws(model, 2, x=x) for _ in range(2))
     assert np.array_equal(first, again) and not np.allclose(first[0], first[1], atol=1e-3)
     reference = ReferenceEvaluator(model).run(None, {"x": x, "duac_seed": np.array([1, 7], np.int32)})[0]

@@ -127,19 +127,62 @@ def test_a_token_meets_the_same_filters_wherever_it_stands(copies):
     assert is_binomial(np.rint(rows[:, 4:] * copies / 2).sum(axis=1), 16 * copies, 0.5)
 
 
+def large_layer(counts, rate=0.5):
+    """An export whose output is its own 2²⁰ multipliers, and the copies of each."""
+    each = np.resize(counts, (32, 2**15))
+    copies = duac.Copies.of(each if len(counts) > 1 else counts[0])
+    step = duac.EdgeReplication(per_block={"m0": copies})
+    model = duac.export(duac.opt(layers_of_ones(1, 2**15), drop_rate=rate, passes=[step]), "seeded")
+    assert "Scan" in {node.op_type for node in model.graph.node}
+    return model, each
+
+
 @pytest.mark.parametrize("counts", [[1], [40], [3, 40]])
 def test_a_large_layer_is_drawn_in_independent_blocks(counts):
-    source = parse(
-        "g (float[1024, 1024] x) => (float[1024, 1024] y) { [m] y = MatMul (x, w) }",
-        w=np.ones((1024, 1024), np.float32),
-    )
-    each = np.resize(counts, (1024, 1024))
-    copies = duac.Copies.of(each if len(counts) > 1 else counts[0])
-    model = duac.export(duac.opt(source, passes=[duac.EdgeReplication(per_block={"m": copies})]), "seeded")
-    assert "Scan" in {node.op_type for node in model.graph.node}
-    kept = np.rint(seeded_draws(model, 2, x=np.eye(1024, dtype=np.float32)) * each / 2)
+    model, each = large_layer(counts)
+    kept = np.rint(seeded_draws(model, 2, x=EYE) * each / 2)
     for column, trials in enumerate(counts):
         across_blocks = kept[..., column :: len(counts)].reshape(2, 4, -1).sum(axis=1)
-        assert is_binomial(across_blocks, 4 * trials, 0.5) and not is_binomial(
-            across_blocks, 4 * trials, 0.505
-        )
+        assert is_binomial(across_blocks, 4 * trials, 0.5)
+        assert not is_binomial(across_blocks, 4 * trials, 0.505)
+
+
+@pytest.mark.parametrize(("rate", "copies"), [(0.5, 40), (0.5, 9000), (1e-5, 3)])
+def test_patches_give_a_large_layer_its_tails(rate, copies):
+    model, _ = large_layer([copies], rate)
+
+    def kept():
+        return np.rint(seeded_draws(model, 8, x=EYE) * (copies * (1 - rate)))
+
+    assert is_binomial(kept(), copies, 1 - rate)
+    (scan,) = (node for node in model.graph.node if node.op_type == "Scan")
+    (patch,) = (node for node in scan.attribute[0].g.node if node.op_type == "ScatterElements")
+    patch.op_type = "Identity"
+    del patch.input[1:]
+    assert not is_binomial(kept(), copies, 1 - rate)
+
+
+def test_patches_fall_on_every_part_of_a_block_alike_and_independently():
+    # No cell is small enough for a drop at this rate, so each one comes from a patch.
+    model, _ = large_layer([2], 2.5e-5)
+    dropped = seeded_draws(model, 60, x=EYE).reshape(240, -1) < 0.9
+    by_part = dropped.reshape(240, 32, -1).sum(axis=(0, 2))
+    assert stats.chisquare(by_part, np.full(32, by_part.mean())).pvalue > 1e-3
+    assert dropped[..., [0, -1]].sum() <= 2
+    assert is_binomial(dropped.reshape(-1, 2**16).sum(axis=1), 2**16, 5e-5)
+    assert not is_binomial(dropped.reshape(-1, 2**16).sum(axis=1), 2**16, 6e-5)
+
+
+def test_layers_that_share_a_sweep_keep_their_own_laws():
+    counts = [[2, 9], [9, 30, 400], [5], [5]]
+    each = np.array([np.resize(row, (32, 6)) for row in counts])
+    step = duac.EdgeReplication(per_block={f"m{k}": duac.Copies.of(n) for k, n in enumerate(each)})
+    kept = np.rint(
+        seeded_draws(duac.export(duac.opt(layers_of_ones(4, 6), passes=[step]), "seeded"), 200, x=EYE)
+        * each
+        / 2
+    )
+    for layer, row in enumerate(counts):
+        for trials in row:
+            drawn = kept[:, layer][:, each[layer] == trials]
+            assert is_binomial(drawn, trials, 0.5) and not is_binomial(drawn, trials, 0.53)

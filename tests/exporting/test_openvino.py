@@ -39,6 +39,12 @@ def test_a_construction_draws_the_same(case):
     assert_same_draws(duac.export(duac.opt(source, passes=passes), "seeded"), normal(*shape))
 
 
+def test_a_large_layer_with_a_count_per_weight_draws_the_same():
+    counts = duac.Copies.of(np.resize([1, 4, 90], (1024, 600)))
+    ir = duac.opt(mlp(1024, 600, 2), passes=[duac.EdgeReplication(per_block={"dense1": counts})])
+    assert_same_draws(duac.export(ir, "seeded"), normal(3, 1024))
+
+
 def test_a_sized_model_draws_the_same(examples):
     x = np.load(examples / "digits.npz")["pixels"]
     assert_same_draws(duac.compile(examples / "base.onnx", data=x, filters="seeded", draws=200).model, x[:5])

@@ -4,19 +4,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from duacompiler.exporting.tables import EXACT_VARIANCE, WORDS, Discrete, cell_of, lookup_table, merged_law
+from duacompiler.exporting.laws import EXACT_VARIANCE, WORDS, Discrete, gap_law, merged_law
+from duacompiler.exporting.tables import alias_table, bulk_of, cell_of
 
 rates = st.sampled_from([0.5, 0.2, 1e-4, 0.97]) | st.floats(1e-6, 1 - 1e-6)
 
 
-def masses_in_table(law, cells):
-    """Counts the words of each outcome, by bisecting for the ends of the cells."""
-    thresholds, outcomes = lookup_table(law, cells)
+def cell_ends(cells):
+    """The words up to the end of each cell, by bisection."""
     low, high = np.zeros(cells + 1, int), np.full(cells + 1, WORDS)
     while np.any(high - low > 1):
         middle = (low + high) // 2
         inside = cell_of(2 * middle + 1 - 2**31, cells) <= np.arange(cells + 1)
         low, high = np.where(inside, middle, low), np.where(inside, high, middle)
+    return high
+
+
+def masses_in_table(law, cells):
+    (thresholds, outcomes), high = alias_table(law, cells), cell_ends(cells)
     starts = np.concatenate([[0], high[:-1]])
     assert not np.any(thresholds % 2)
     own = np.clip(thresholds[1:-1].astype(int) // 2 + 2**30 - starts, 0, high - starts)
@@ -34,6 +39,19 @@ def test_a_binomial_table_gives_each_outcome_exactly_its_words(copies, rate, spa
 def test_any_law_fits_its_table(weights, skew):
     law = Discrete.of(np.arange(len(weights)), np.array(weights) ** skew)
     assert np.array_equal(masses_in_table(law, law.cells), law.masses)
+
+
+@given(st.integers(0, 30) | st.integers(1, 10**5) | st.integers(1, 10**15), rates)
+def test_a_table_and_its_patches_together_give_each_outcome_its_words(copies, rate):
+    law = merged_law(copies, rate)
+    bulk = bulk_of(law)
+    gaps, widths = gap_law(bulk.rate), np.diff(cell_ends(len(bulk.outcomes) - 1), prepend=0)
+    assert np.abs(gaps.masses / WORDS - stats.geom.pmf(gaps.values, bulk.rate)).max() < 2e-7
+    patched = 1 / np.average(gaps.values, weights=gaps.masses)
+    masses = (1 - patched) * np.bincount(np.searchsorted(law.values, bulk.outcomes), widths, len(law.values))
+    masses[np.searchsorted(law.values, bulk.rest.values)] += patched * bulk.rest.masses
+    assert np.abs(masses - law.masses).max() < 1
+    assert patched < 0.03
 
 
 @given(st.integers(1, 28000), rates)

@@ -1,0 +1,85 @@
+"""Draws the filters of many small layers in one go, since each node has a price of its own."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from duacompiler.exporting.builder import Builder
+from duacompiler.exporting.generator import Generator
+from duacompiler.exporting.laws import Discrete
+from duacompiler.exporting.sampler import Sampler, places_of
+from duacompiler.ir_schemas.base import Array
+
+_MOST = 2**19  # Elements of a sweep, so that the passes over them stay in the cache
+_ROUND = 256  # A sweep is padded to a multiple of this, so that its words fill whole rows.
+
+
+@dataclass(frozen=True)
+class _Request:
+    name: str
+    laws: Sequence[Discrete]
+    which: Array | None
+    shape: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def places(self, b: Builder, middles: dict[Discrete, np.int32]) -> str:
+        own = np.array([middles[law] for law in self.laws])
+        return b.reshape(b("Expand", places_of(b, own, self.which) or own[:1], self.shape), -1)
+
+
+class Sweeps:
+    """Hands out names for outcomes. `finish` adds the nodes that draw them."""
+
+    def __init__(self, root: Builder, generator: Generator, sampler: Sampler) -> None:
+        self._root, self._generator, self._sampler = root, generator, sampler
+        self._requests: dict[tuple[DTypeLike, Discrete | None], list[_Request]] = defaultdict(list)
+
+    def request(
+        self, laws: Sequence[Discrete], which: Array | None, shape: tuple[int, ...], dtype: DTypeLike
+    ) -> str:
+        """Independent outcomes of `shape`, from the laws that `which`, broadcast to it, selects."""
+        request = _Request(self._root.names("duac_drawn"), laws, which, shape)
+        # A single law is quicker to draw than several, so it shares a sweep only with itself.
+        self._requests[np.dtype(dtype), laws[0] if len(laws) == 1 else None].append(request)
+        return request.name
+
+    def finish(self, b: Builder) -> None:
+        for (dtype, _), requests in self._requests.items():
+            for sweep in _in_sweeps(requests):
+                self._draw(b, sweep, dtype)
+
+    def _draw(self, b: Builder, requests: list[_Request], dtype: DTypeLike) -> None:
+        laws = list(dict.fromkeys(law for request in requests for law in request.laws))
+        draw, sizes = self._sampler.exact(laws, dtype), [request.size for request in requests]
+        padding = [_ROUND - sum(sizes) % _ROUND] if len(requests) > 1 else []
+        places = None
+        if len(laws) > 1:
+            middles = dict(zip(laws, draw.middles, strict=True))
+            parts = [request.places(b, middles) for request in requests]
+            places = b("Concat", *parts, *(np.zeros(size, np.int32) for size in padding), axis=0)
+        total = sum(sizes + padding)
+        pieces = [draw(b, self._generator.words(b, total), places, total)]
+        if padding:
+            whole, pieces = b.reshape(pieces[0], -1), [b.names("duac_piece") for _ in sizes + padding]
+            b.add("Split", [whole, sizes + padding], pieces, {})
+        for request, piece in zip(requests, pieces, strict=False):
+            b.add("Reshape", [piece, request.shape], [request.name], {})
+
+
+def _in_sweeps(requests: list[_Request]) -> Iterator[list[_Request]]:
+    sweep: list[_Request] = []
+    size = 0
+    for request in requests:
+        if sweep and size + request.size > _MOST:
+            yield sweep
+            sweep, size = [], 0
+        sweep.append(request)
+        size += request.size
+    yield sweep
