@@ -13,10 +13,11 @@ from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.storage import write_arrays
 from duacompiler.options.networks import DrawOptions
 from duacompiler.progress import progress
+from duacompiler.runtime.batching import find_batching
 from duacompiler.runtime.draws import Steerable
 from duacompiler.runtime.examples import batch_axis
 from duacompiler.runtime.protos import to_port
-from duacompiler.runtime.runner import Runner, find_batching
+from duacompiler.runtime.runner import Runner
 from duacompiler.runtime.session import provider_name, require_wrapping
 
 MAX_RESULT_BYTES = 2**33

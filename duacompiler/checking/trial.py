@@ -1,12 +1,8 @@
-"""Runs draws of a compiled file against the source, here or on an executor."""
+"""Draws of a compiled file, each compared with the source on a batch of rows."""
 
 import secrets
-from collections import deque
-from collections.abc import Generator
-from concurrent.futures import Executor, Future
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from threading import local
-from typing import Any
 
 import numpy as np
 
@@ -15,9 +11,6 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.runtime.draws import Steerable
 from duacompiler.runtime.runner import Batching, Runner
 from duacompiler.runtime.session import require_wrapping
-
-_IN_FLIGHT = 64
-_worker = local()
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,8 @@ class Draws:
 class Trial:
     """Draw `i` depends on `stream` and `i` alone, so results do not depend on who runs it.
 
-    Its batch starts with row `i`, so that each row also gets a draw of its own.
+    Its batch starts with row `i`, so that each row also gets a draw of its own. `threads` is for the
+    session, where 0 leaves the choice to onnxruntime.
     """
 
     network: Steerable
@@ -52,13 +46,14 @@ class Trial:
     provider: str
     batch: int
     stream: int
+    threads: int = 0
     key: str = field(default_factory=lambda: secrets.token_hex(16))
 
     def runner(self) -> Runner:
         require_wrapping(self.provider)
-        return Runner(self.network.file, self.batching, self.provider)
+        return Runner(self.network.file, self.batching, self.provider, self.threads)
 
-    def run(self, draws: range, runner: Runner) -> Draws:
+    def run(self, draws: Iterable[int], runner: Runner) -> Draws:
         reference, size = self.reference, len(self.reference)
         results = []
         for index in draws:
@@ -75,34 +70,3 @@ class Trial:
                     shares[1:] = sound * np.mean(classes == labels[rows]), np.mean(expected == labels[rows])
             results.append((errors.max(axis=0), errors[0], shares))
         return Draws(*map(np.array, zip(*results, strict=True)))
-
-
-def _run_on_worker(trial: Trial, draws: range) -> Draws:
-    """Keeps the latest trial's session, so that a worker loads the model once."""
-    if getattr(_worker, "key", None) != trial.key:
-        _worker.runner, _worker.key = trial.runner(), trial.key
-    return trial.run(draws, _worker.runner)
-
-
-def run_draws(
-    trial: Trial, draws: int, step: int, executor: Executor | None = None
-) -> Generator[Draws, None, None]:
-    """The draws in order, `step` at a time. Closing the generator cancels what has not started."""
-    chunks = (range(start, min(start + step, draws)) for start in range(0, draws, step))
-    if executor is None:
-        runner = trial.runner()
-        yield from (trial.run(chunk, runner) for chunk in chunks)
-        return
-    # An executor that can hold data for many tasks, as ours for Dask can, gets the trial only once.
-    shared: Any = executor.share(trial) if hasattr(executor, "share") else trial
-    pending: deque[Future[Draws]] = deque()
-    try:
-        for chunk in chunks:
-            pending.append(executor.submit(_run_on_worker, shared, chunk))
-            if len(pending) >= _IN_FLIGHT:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        for future in pending:
-            future.cancel()

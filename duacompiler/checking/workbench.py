@@ -8,12 +8,14 @@ import numpy as np
 
 from duacompiler.checking.check import Check
 from duacompiler.checking.reference import Reference
-from duacompiler.checking.trial import Draws, Trial, run_draws
+from duacompiler.checking.trial import Draws, Trial
+from duacompiler.checking.workers import run_draws
 from duacompiler.progress import progress
+from duacompiler.runtime.batching import find_batching
 from duacompiler.runtime.draws import Steerable
 from duacompiler.runtime.examples import Examples
 from duacompiler.runtime.onnx_file import OnnxFile
-from duacompiler.runtime.runner import Outputs, Runner, find_batching
+from duacompiler.runtime.runner import Outputs, Runner
 from duacompiler.runtime.surgery import with_open_batch
 
 
@@ -37,16 +39,16 @@ class Workbench:
 
     def draws(self, file: OnnxFile, rows: Reference, batch: int, count: int, label: str) -> Draws:
         """Some draws, all kept. Sizing and reports use these."""
-        chunks = []
-        with progress(label.capitalize(), count) as advance:
-            for chunk in run_draws(self._trial(file, rows, batch, label), count, _step(count)):
-                chunks.append(chunk)
+        chunks, kept = run_draws(self._trial(file, rows, batch, label), count), []
+        with closing(chunks), progress(label.capitalize(), count) as advance:
+            for chunk in chunks:
+                kept.append(chunk)
                 advance(len(chunk.errors))
-        return Draws.joined(chunks)
+        return Draws.joined(kept)
 
     def check(self, file: OnnxFile, rows: Reference, batch: int, check: Check, label: str) -> Check:
         count = check.batches.planned
-        chunks = run_draws(self._trial(file, rows, batch, label), count, _step(count), self.executor)
+        chunks = run_draws(self._trial(file, rows, batch, label), count, self.executor)
         with closing(chunks), progress("Checking", count) as advance:
             for chunk in chunks:
                 advance(len(chunk.errors))
@@ -65,7 +67,3 @@ def stream(seed: int, label: str) -> int:
 
 def generator(seed: int, label: str) -> np.random.Generator:
     return np.random.default_rng(stream(seed, label))
-
-
-def _step(draws: int) -> int:
-    return min(max(draws // 64, 4), 4096)

@@ -1,6 +1,7 @@
 """Examples, in the form in which a model takes them one at a time."""
 
 import hashlib
+from collections.abc import Container
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +30,10 @@ class Examples:
     @property
     def row_bytes(self) -> int:
         return max(1, sum(array[:1].nbytes for array in self.arrays.values()))
+
+    def differ_only_in(self, names: Container[str]) -> bool:
+        """Whether the other inputs, such as a sampling rate, are the same for all examples."""
+        return all(np.all(values == values[:1]) for name, values in self.arrays.items() if name not in names)
 
     def feeds(self, row: int) -> dict[str, Array]:
         return {name: array[row, ...] for name, array in self.arrays.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ import numpy as np
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
-from duacompiler.runtime.examples import Examples, batch_axis
+from duacompiler.runtime.examples import Examples
 from duacompiler.runtime.manifest import MANIFEST_KEY, Manifest, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
-from duacompiler.runtime.protos import to_port, to_value_info
+from duacompiler.runtime.protos import to_value_info
 from duacompiler.runtime.resident import ResidentRows
-from duacompiler.runtime.session import RunError, Session
+from duacompiler.runtime.session import Session
 from duacompiler.runtime.surgery import drawn_values, part, with_open_batch
 
 # By output, with a leading axis of examples before the shape that one example's run gives.
@@ -45,8 +46,13 @@ def _as_array(name: str, value: Any) -> Array:
 class Runner:
     """Without `batching`, examples run one by one; the weights of a draw are then sampled only once."""
 
-    def __init__(self, file: OnnxFile, batching: Batching | None, provider: str = "cpu") -> None:
+    def __init__(
+        self, file: OnnxFile, batching: Batching | None, provider: str = "cpu", threads: int = 0
+    ) -> None:
         self._batching, self._provider = batching, provider
+        self._open = partial(Session, provider=provider, threads=threads)
+        manifest = read_metadata(file, MANIFEST_KEY, Manifest)
+        self._row_bytes = manifest.row_bytes if manifest else 0
         self._file = with_open_batch(file, batching.inputs) if batching else file
         self._session: Session | None = None
         self._sampler: Session | None = None
@@ -67,34 +73,28 @@ class Runner:
         rows = np.arange(len(examples)) if rows is None else rows
         batches = (rows[start : start + self._step] for start in range(0, len(rows), self._step))
         parts = [self._batch(session, examples, batch, shared) for batch in batches]
+        if len(parts) == 1:
+            return parts[0]
         try:
-            return (
-                parts[0] if len(parts) == 1 else {k: np.concatenate([p[k] for p in parts]) for k in parts[0]}
-            )
+            return {name: np.concatenate([outputs[name] for outputs in parts]) for name in parts[0]}
         except ValueError as error:
             raise DuacError("the model's outputs change shape from example to example") from error
 
     def _load(self, filters: Mapping[str, Array]) -> Session:
         file = self._file
         if self._batching or not filters or not (weights := drawn_values(file, set(filters))):
-            return Session(file, self._provider)
-        self._sampler = Session(
-            part(file, [v for v in file.inputs if v.name in filters], weights), self._provider
-        )
-        drawn = [
-            Port(name=k, dtype=v.dtype.name, shape=v.shape) for k, v in self._sampler.run(filters).items()
-        ]
-        inputs = [value for value in file.inputs if value.name not in filters] + list(
-            map(to_value_info, drawn)
-        )
-        return Session(part(file, inputs, [value.name for value in file.proto.graph.output]), self._provider)
+            return self._open(file)
+        self._sampler = self._open(part(file, [v for v in file.inputs if v.name in filters], weights))
+        drawn = self._sampler.run(filters).items()
+        inputs = [value for value in file.inputs if value.name not in filters]
+        inputs += [to_value_info(Port(name=name, dtype=v.dtype.name, shape=v.shape)) for name, v in drawn]
+        return self._open(part(file, inputs, [value.name for value in file.proto.graph.output]))
 
     def _adopt(self, examples: Examples, session: Session) -> None:
         """Prepares for examples that many draws may run on."""
         axes = self._batching.inputs if self._batching else {}
-        together = axes and _same_otherwise(examples, axes)
-        manifest = read_metadata(self._file, MANIFEST_KEY, Manifest)
-        row_bytes = max(examples.row_bytes, manifest.row_bytes if manifest else 0)
+        together = axes and examples.differ_only_in(axes)
+        row_bytes = max(examples.row_bytes, self._row_bytes)
         self._examples, self._step = examples, max(1, _BATCH_BYTES // row_bytes) if together else 1
         numeric = all(examples.arrays[name].dtype.kind != "U" for name in axes)
         self._resident = (
@@ -115,49 +115,3 @@ class Runner:
             name: value.swapaxes(0, axes[name] + 1) if name in axes else value.repeat(len(rows), axis=0)
             for name, value in results.items()
         }
-
-
-def _same_otherwise(examples: Examples, batched: dict[str, int]) -> bool:
-    """Whether the inputs without an axis of examples, such as a sampling rate, are the same for all."""
-    return all(
-        np.all(values == values[:1]) for name, values in examples.arrays.items() if name not in batched
-    )
-
-
-def find_batching(
-    file: OnnxFile, examples: Examples, provider: str = "cpu", filters: Mapping[str, Array] | None = None
-) -> Batching | None:
-    """How the model takes a batch, if a trial batch gives what its examples give one by one."""
-    trial, inputs = examples[np.arange(7) % len(examples)], {}
-    for port in map(to_port, file.inputs):
-        values, axis = trial.arrays.get(port.name), batch_axis(port)
-        if values is not None and axis is not None and values.shape[axis + 1 : axis + 2] == (1,):
-            inputs[port.name] = axis
-    alone = Runner(file, None, provider).run(trial, filters)
-    if not inputs or not _same_otherwise(trial, inputs):
-        return None
-    try:
-        together = Runner(file, Batching(inputs, {}), provider).run(trial, filters)
-    except RunError:
-        return None
-    outputs = {}
-    for name, expected in alone.items():
-        found = together[name][:1]
-        if (
-            found.ndim == expected.ndim
-            and len(axes := np.flatnonzero(np.not_equal(found.shape, expected.shape))) == 2
-        ):
-            outputs[name] = int(axes[1]) - 1
-            found = found.swapaxes(0, axes[1])
-        else:
-            found = together[name]
-        if found.shape != expected.shape or not _close(found, expected):
-            return None
-    return Batching(inputs, outputs)
-
-
-def _close(found: Array, expected: Array) -> bool:
-    if expected.dtype.kind != "f":
-        return np.array_equal(found, expected)
-    tolerance = max(1e-5, 2 * float(np.finfo(expected.dtype).eps)) * float(np.abs(expected).max(initial=0))
-    return bool(np.all(np.abs(found - expected) <= tolerance))

@@ -47,14 +47,16 @@ def _preload_cuda() -> None:
 class Session:
     """A loaded model. `once` skips the set-up that only pays over many runs."""
 
-    def __init__(self, file: OnnxFile, provider: str = "cpu", *, once: bool = False) -> None:
+    def __init__(
+        self, file: OnnxFile, provider: str = "cpu", threads: int = 0, *, once: bool = False
+    ) -> None:
         name = provider_name(provider)
         options = ort.SessionOptions()
         options.log_severity_level = 4
         # Sessions take turns with each other and with NumPy, so idle threads must not spin.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.intra_op_num_threads = 1 if once else threads
         if once:
-            options.intra_op_num_threads = 1
             options.enable_cpu_mem_arena = False
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         model: str | bytes = str(file.path)

@@ -8,6 +8,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 import duacompiler as duac
+from duacompiler.checking import workers
+from duacompiler.checking.trial import Trial
 from tests.networks import mlp
 
 SOURCE = mlp(4, 8, 2)
@@ -18,10 +20,21 @@ def compiled():
     return duac.compile(SOURCE, epsilon="5%").model
 
 
-@pytest.mark.parametrize("workers", [1, 3])
-def test_threads_give_the_result_of_one_process(compiled, workers):
-    with ThreadPoolExecutor(workers) as executor:
+@pytest.mark.parametrize("threads", [1, 3])
+def test_threads_give_the_result_of_one_process(compiled, threads):
+    with ThreadPoolExecutor(threads) as executor:
         assert duac.verify(SOURCE, compiled, executor=executor) == duac.verify(SOURCE, compiled)
+
+
+@pytest.mark.parametrize("epsilon", ["5%", "3%"], ids=["to the end", "stopped early"])
+def test_a_small_model_takes_threads_by_itself_with_the_same_result(compiled, monkeypatch, epsilon):
+    expected, threads, run = duac.verify(SOURCE, compiled, epsilon=epsilon), set(), Trial.run
+    assert expected.passed == (epsilon == "5%") == (expected.draws == 2500)
+    monkeypatch.setenv("ORT_INTRA_OP_NUM_THREADS", "3")
+    monkeypatch.setattr(workers, "_QUICK_SECONDS", 100)
+    monkeypatch.setattr(Trial, "run", lambda *given: threads.add(threading.current_thread()) or run(*given))
+    assert duac.verify(SOURCE, compiled, epsilon=epsilon) == expected
+    assert [thread.is_alive() for thread in threads].count(False) == len(threads) - 1 > 0
 
 
 def test_processes_give_the_result_of_one_process(compiled):

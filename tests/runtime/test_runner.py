@@ -4,9 +4,10 @@ import pytest
 
 import duacompiler as duac
 from duacompiler.runtime import onnx_file
+from duacompiler.runtime.batching import find_batching
 from duacompiler.runtime.examples import Examples
 from duacompiler.runtime.onnx_file import OnnxFile
-from duacompiler.runtime.runner import Batching, Runner, find_batching
+from duacompiler.runtime.runner import Batching, Runner
 from duacompiler.runtime.surgery import drawn_values
 from tests.networks import mlp, normal, parse, run
 
