@@ -1,21 +1,16 @@
 """Pairwise reduction beside dimod's `make_quadratic`, and the cost of compiling large tables."""
 
 import itertools
-import multiprocessing
-import resource
-import sys
-import tempfile
+import json
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import dimod
 import numpy as np
 
-from duacompiler.boltzmann.command import compile_boltzmann
+from benchmarks.common import DUAC, process, scratch, table
 from duacompiler.boltzmann.qubo import quadratize
 
 Energy = dict[tuple[int, ...], float]
@@ -50,11 +45,7 @@ def fastest(work: Callable[[], Any], repeats: int) -> tuple[Any, float]:
     return result, min(seconds)
 
 
-def beside_dimod() -> None:
-    print(
-        f"| Polynomial | Added units: dimod {dimod.__version__} | duac | CPU time: dimod | duac | Speed-up |"
-    )
-    print("|---|--:|--:|--:|--:|--:|")
+def beside_dimod() -> Iterator[list[str]]:
     for title, energy, vartype in (
         ("Full, 16 variables", full(16), "BINARY"),
         ("20,000 terms of order 3 to 4 on 1,000 variables", sparse(20_000, 1000, 3, 4), "BINARY"),
@@ -65,39 +56,22 @@ def beside_dimod() -> None:
         theirs, slow = fastest(partial(dimod.make_quadratic, energy, 100.0, vartype), 2)
         mine, quick = fastest(partial(ours, energy, vartype), 5)
         n = len(set().union(*energy))
-        print(
-            f"| {title} | {theirs.num_variables - n:,} | {mine.num_variables - n:,} | {slow:.2f} s | "
-            f"{quick:.3f} s | {slow / quick:.0f}× |"
-        )
+        units = [f"{model.num_variables - n:,}" for model in (theirs, mine)]
+        yield [title, *units, f"{slow:.2f} s", f"{quick:.3f} s", f"{slow / quick:.0f}×"]
 
 
-def compile_table(variables: int) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "table.npy")
-        np.save(table, np.random.default_rng(0).random(2**variables))
-        start = time.perf_counter()
-        result = compile_boltzmann(table, output=Path(folder, "table.onnx"))
-        seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return (
-        f"| {variables} | {result.layered.added_units:,} | {result.check.states:,} | "
-        f"{result.check.error:.1e} | {seconds:.1f} s | {peak / 1e9:.2f} GB |"
-    )
-
-
-def large_tables() -> None:
-    print("| Variables | Added units | States checked | Largest error | Time | Peak memory |")
-    print("|--:|--:|--:|--:|--:|--:|")
-    # A process for each table, so that each has its own peak.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        print(*pool.map(compile_table, (16, 20, 24)), sep="\n")
+def large_tables() -> Iterator[list[object]]:
+    weights, report = scratch("table.npy"), scratch("table.json")
+    for variables in (16, 20, 24):
+        np.save(weights, np.random.default_rng(0).random(2**variables))
+        elapsed, peak = process(*DUAC, "boltzmann", weights, "-o", scratch("table.onnx"), "--report", report)
+        found = json.loads(report.read_text())
+        checked = [f"{found['added_units']:,}", f"{found['states_checked']:,}", f"{found['max_error']:.1e}"]
+        yield [variables, *checked, f"{elapsed:.1f} s", f"{peak:.2f} GB"]
 
 
 def run() -> None:
-    beside_dimod()
-    print()
-    large_tables()
-
-
-if __name__ == "__main__":
-    run()
+    table(["Polynomial", "Added units: dimod", "Ours", "CPU time: dimod", "Ours", "Speed-up"], beside_dimod())
+    table(
+        ["Variables", "Added units", "States checked", "Largest error", "Time", "Peak memory"], large_tables()
+    )

@@ -42,14 +42,18 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def side_by_side(calls: Sequence[Callable[[], object]], rounds: int = 5, each: float = 0.4) -> list[float]:
+def side_by_side(calls: Sequence[Callable[[], object]], rounds: int, each: float) -> list[float]:
     """Median seconds of each call. They take turns, after a pause in which idle threads fall asleep."""
+    for call in (*calls, *calls):  # A session's first two runs lay out its memory.
+        call()
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for call, found in zip(calls, times, strict=True):
             time.sleep(0.1)
-            repeats = max(1, int(each / seconds(call)))
-            found += [seconds(call) for _ in range(repeats)]
+            turn: list[float] = []
+            while sum(turn) < each:
+                turn.append(seconds(call))
+            found.append(statistics.median(turn))
     return [statistics.median(found) for found in times]
 
 

@@ -7,32 +7,18 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 import torch
-from onnx import helper, numpy_helper
 
 import duacompiler as duac
+from benchmarks.alternatives import with_stock_masks
 from benchmarks.common import side_by_side, table
 from benchmarks.models import Subject, lenet, minilm, resnet
 
 
-def with_stock_masks(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Dropconnect at 0.5 as one would write it: RandomUniform, Less, Cast and Mul for each weight."""
-    weights = {t.name: t for t in model.graph.initializer if len(t.dims) > 1 and t.data_type == t.FLOAT}
-    model.graph.initializer.append(numpy_helper.from_array(np.float32(0.5), "keep"))
-    masks = []
-    for node in model.graph.node:
-        for slot, name in enumerate(node.input[:2]):
-            if name in weights and node.op_type in ("Gemm", "MatMul", "Conv", "Gather"):
-                u, on, mask, scaled, node.input[slot] = (f"mask{len(masks)}/{k}" for k in range(5))
-                masks += [
-                    helper.make_node("RandomUniform", [], [u], shape=weights[name].dims),
-                    helper.make_node("Less", [u, "keep"], [on]),
-                    helper.make_node("Cast", [on], [mask], to=onnx.TensorProto.FLOAT),
-                    helper.make_node("Div", [name, "keep"], [scaled]),
-                    helper.make_node("Mul", [scaled, mask], [node.input[slot]]),
-                ]
-    nodes = [*masks, *model.graph.node]
-    del model.graph.node[:]
-    model.graph.node.extend(nodes)
+def without_sampling(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The floor for any sampler: weights that change with each run, by one random factor a layer."""
+    for node in with_stock_masks(model).graph.node:
+        if node.op_type == "RandomUniform":
+            node.attribute[0].CopyFrom(onnx.helper.make_attribute("shape", [1]))
     return model
 
 
@@ -67,21 +53,18 @@ def networks(subject: Subject) -> Iterator[tuple[str, duac.Model]]:
 
 def rows() -> Iterator[list[str]]:
     for subject in (make() for make in (lenet, resnet, minilm)):
-        stock, forward = runner(with_stock_masks(onnx.load(subject.path)), subject), subject.forward(1)
+        stock, floor = (
+            runner(f(onnx.load(subject.path)), subject) for f in (with_stock_masks, without_sampling)
+        )
+        forward = subject.forward(1)
         for label, ir in networks(subject):
             draw = torch_draws(ir)
-            calls = [
-                runner(duac.export(ir), subject),
-                stock,
-                lambda draw=draw, forward=forward: (draw(), forward()),
-            ]
-            ours, mask, binomial = side_by_side(calls, rounds=3)
-            times = [f"{1e3 * t:.3g}" for t in (ours, mask, binomial)]
-            yield [subject.name, label, *times, f"{mask / ours:.1f}×", f"{binomial / ours:.1f}×"]
+            calls = [runner(duac.export(ir), subject), floor, stock, lambda d=draw, f=forward: (d(), f())]
+            ours, _, mask, binomial = times = side_by_side(calls, rounds=7, each=0.25)
+            shown = [f"{float(f'{1e3 * t:.3g}'):,g}" for t in times]
+            yield [subject.name, label, *shown, f"{mask / ours:.1f}×", f"{binomial / ours:.0f}×"]
 
 
 def run() -> None:
-    table(
-        ["Model", "Copies", "Ours, ms", "Stock mask, ms", "PyTorch, ms", "Over the mask", "Over PyTorch"],
-        rows(),
-    )
+    times = ["Ours, ms", "No sampling", "Stock mask", "PyTorch"]
+    table(["Model", "Copies", *times, "Over the mask", "Over PyTorch"], rows())

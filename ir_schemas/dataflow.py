@@ -1,16 +1,20 @@
 """Which values are computed from which."""
 
 from collections.abc import Iterable
-
-import networkx as nx
+from typing import TYPE_CHECKING
 
 from duacompiler.ir_schemas.network import Layer, Network
 from duacompiler.ir_schemas.operators import data_inputs
 from duacompiler.ir_schemas.traversal import reads
 
+if TYPE_CHECKING:  # It is slow to load, and most commands do without it.
+    import networkx as nx
+
 
 def dataflow(network: Network, without: Iterable[str] = ()) -> "nx.DiGraph[str]":
     """An arc from each value to those computed from its contents, skipping the nodes named `without`."""
+    import networkx as nx
+
     skipped = set(without)
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(port.name for port in (*network.inputs, *network.outputs))
@@ -25,4 +29,6 @@ def dataflow(network: Network, without: Iterable[str] = ()) -> "nx.DiGraph[str]"
 
 def downstream(graph: "nx.DiGraph[str]", values: Iterable[str]) -> set[str]:
     """`values` and all that is computed from them."""
+    import networkx as nx
+
     return {name for level in nx.bfs_layers(graph, [v for v in values if v in graph]) for name in level}

@@ -8,11 +8,8 @@ from pathlib import Path
 
 import onnx
 
-from duacompiler.checking.bounds import fewest_draws
 from duacompiler.checking.cluster import DaskExecutor
-from duacompiler.checking.contract import Contract
 from duacompiler.files import check_targets
-from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.options.networks import VerifyOptions
 from duacompiler.runtime.onnx_file import OnnxFile
 
@@ -30,11 +27,3 @@ def protect(targets: Iterable[Path | None], *inputs: object) -> None:
 
 def executor_for(options: VerifyOptions) -> AbstractContextManager[Executor | None]:
     return DaskExecutor(options.scheduler) if options.scheduler else nullcontext(options.executor)
-
-
-def require_enough_draws(draws: int, contract: Contract) -> None:
-    if draws < (needed := fewest_draws(contract.delta, 1 - contract.confidence)):
-        raise DuacError(
-            f"--draws {draws} cannot show delta = {contract.delta:g} at confidence {contract.confidence:g}; "
-            f"that takes {needed:,}"
-        )

@@ -8,13 +8,19 @@ from functools import partial
 
 import numpy as np
 
-from duacompiler.api.common import require_enough_draws
 from duacompiler.checking.bounds import attempt_risks, fewest_draws
 from duacompiler.checking.contract import Contract, row_marks
 from duacompiler.checking.pool import Pool
 from duacompiler.checking.reference import Reference
-from duacompiler.checking.terms import DEFAULT_EPSILON, absolute, batch_of, criterion_for, require_measurable
-from duacompiler.checking.workbench import Workbench, generator
+from duacompiler.checking.terms import (
+    DEFAULT_EPSILON,
+    absolute,
+    batch_of,
+    criterion_for,
+    require_enough_draws,
+    require_measurable,
+)
+from duacompiler.checking.workbench import Workbench
 from duacompiler.explaining.explainer import Explainer
 from duacompiler.exporting.limits import check_limits
 from duacompiler.importing.importer import import_model
@@ -24,6 +30,7 @@ from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.options.networks import CompileOptions
 from duacompiler.passes.first_layer_precomposition import tanh_alpha
 from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.seeds import generator
 from duacompiler.sizing.activations import Activations, Cost, affordable, edge_outputs
 from duacompiler.sizing.constructions import Construction, filtered, max_merge_bound, max_merge_copies
 from duacompiler.sizing.proving.proof import Proof

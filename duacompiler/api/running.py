@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from duacompiler.api.common import ModelSource, opened, protect
-from duacompiler.checking.workbench import generator
 from duacompiler.data.dataset import Dataset
 from duacompiler.files import staged
 from duacompiler.ir_schemas.base import Array
@@ -19,6 +18,7 @@ from duacompiler.runtime.examples import batch_axis
 from duacompiler.runtime.protos import to_port
 from duacompiler.runtime.runner import Runner
 from duacompiler.runtime.session import provider_name, require_wrapping
+from duacompiler.seeds import generator
 
 MAX_RESULT_BYTES = 2**33
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from duacompiler.api.common import ModelSource, executor_for, opened, protect, require_enough_draws
+from duacompiler.api.common import ModelSource, executor_for, opened, protect
 from duacompiler.checking.bounds import fewest_draws
 from duacompiler.checking.contract import CONTRACT_KEY, Contract
 from duacompiler.checking.pool import Pool
-from duacompiler.checking.terms import absolute, batch_of, check_for, require_measurable
-from duacompiler.checking.workbench import Workbench, generator
+from duacompiler.checking.terms import absolute, batch_of, check_for, require_enough_draws, require_measurable
+from duacompiler.checking.workbench import Workbench
 from duacompiler.files import staged
 from duacompiler.importing.importer import as_source, import_model
 from duacompiler.ir_schemas.errors import DuacError
@@ -19,6 +19,7 @@ from duacompiler.runtime.manifest import Manifest, manifest_of, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_port
 from duacompiler.runtime.session import cpu_fallback, provider_name
+from duacompiler.seeds import generator
 from duacompiler.sizing.provocation import provoke
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from duacompiler.checking.bounds import fewest_draws
 from duacompiler.checking.check import Check, Criterion
 from duacompiler.checking.contract import Contract
 from duacompiler.checking.reference import Reference
@@ -59,3 +60,11 @@ def check_for(contract: Contract, rows: Reference, risk: float) -> Check:
         binding=contract.binding,
         proved=contract.proved_bound if contract.exact else None,
     )
+
+
+def require_enough_draws(draws: int, contract: Contract) -> None:
+    if draws < (needed := fewest_draws(contract.delta, 1 - contract.confidence)):
+        raise DuacError(
+            f"--draws {draws} cannot show delta = {contract.delta:g} at confidence {contract.confidence:g}; "
+            f"that takes {needed:,}"
+        )

@@ -1,10 +1,7 @@
 """A source model, set up to be compared with compiled ones."""
 
-import hashlib
 from concurrent.futures import Executor
 from contextlib import closing
-
-import numpy as np
 
 from duacompiler.checking.check import Check
 from duacompiler.checking.reference import Reference
@@ -17,10 +14,11 @@ from duacompiler.runtime.examples import Examples
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.runner import Outputs, Runner
 from duacompiler.runtime.surgery import with_open_batch
+from duacompiler.seeds import stream
 
 
 class Workbench:
-    """All randomness comes from `seed` and a label, so that no two purposes share a draw."""
+    """Each use of it has a label, which with `seed` chooses its draws."""
 
     def __init__(
         self, source: OnnxFile, examples: Examples, provider: str, seed: int, executor: Executor | None = None
@@ -59,11 +57,3 @@ class Workbench:
     def outputs(self, file: OnnxFile, rows: Reference) -> Outputs:
         """The outputs of a deterministic file."""
         return Runner(file, self.batching, self.provider).run(rows.examples)
-
-
-def stream(seed: int, label: str) -> int:
-    return int.from_bytes(hashlib.sha256(f"{seed} {label}".encode()).digest()[:16])
-
-
-def generator(seed: int, label: str) -> np.random.Generator:
-    return np.random.default_rng(stream(seed, label))

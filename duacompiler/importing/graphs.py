@@ -1,8 +1,10 @@
 """Reads ONNX graphs as networks of plain layers, with one table of constants and unique names."""
 
 from collections import ChainMap
+from collections.abc import Iterator
+from graphlib import TopologicalSorter
+from heapq import heappop, heappush
 
-import networkx as nx
 import numpy as np
 import onnx
 
@@ -68,19 +70,19 @@ class GraphReader:
         )
 
 
-def _in_order(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+def _in_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
     """The nodes, each after those it reads. onnxruntime accepts files that list them in any order."""
-    nodes = list(graph.node)
-    producer = {name: i for i, node in enumerate(nodes) for name in node.output if name}
-    order: nx.DiGraph[int] = nx.DiGraph()
-    order.add_nodes_from(range(len(nodes)))
-    order.add_edges_from(
-        (producer[name], i)
-        for i, node in enumerate(nodes)
-        for name in node_reads(node)
-        if producer.get(name, i) != i
-    )
-    return [nodes[i] for i in nx.lexicographical_topological_sort(order)]
+    producer = {name: i for i, node in enumerate(graph.node) for name in node.output if name}
+    order: TopologicalSorter[int] = TopologicalSorter()
+    for i, node in enumerate(graph.node):
+        order.add(i, *{producer.get(name, i) for name in node_reads(node)} - {i})
+    order.prepare()
+    ready: list[int] = []
+    while order.is_active():
+        for i in order.get_ready():
+            heappush(ready, i)
+        order.done(first := heappop(ready))
+        yield graph.node[first]
 
 
 def _attribute(attribute: onnx.AttributeProto) -> Attribute:

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
-from networkx import NetworkXException
 
 from duacompiler.importing.constants import Constants
 from duacompiler.importing.graphs import GraphReader
@@ -37,7 +36,7 @@ def import_model(file: OnnxFile) -> Model:
         model = _import(file)
     except DuacError:
         raise
-    except (ValueError, LookupError, TypeError, ArithmeticError, NetworkXException) as error:
+    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
         raise DuacError(f"{file.path or 'the model'} is not a valid ONNX model: {error}") from error
     verify(model)
     for edge in edges(model.network):

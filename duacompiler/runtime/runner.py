@@ -1,6 +1,6 @@
 """Runs a model on many examples under one draw, in batches wherever that gives the same results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,6 +43,15 @@ def _as_array(name: str, value: Any) -> Array:
     return array.astype(str) if array.dtype == object else array
 
 
+def joined(parts: Sequence[Outputs]) -> Outputs:
+    if len(parts) == 1:
+        return parts[0]
+    try:
+        return {name: np.concatenate([outputs[name] for outputs in parts]) for name in parts[0]}
+    except ValueError as error:
+        raise DuacError("the model's outputs change shape from run to run") from error
+
+
 class Runner:
     """Without `batching`, examples run one by one; the weights of a draw are then sampled only once."""
 
@@ -72,13 +81,7 @@ class Runner:
             self._adopt(examples, session)
         rows = np.arange(len(examples)) if rows is None else rows
         batches = (rows[start : start + self._step] for start in range(0, len(rows), self._step))
-        parts = [self._batch(session, examples, batch, shared) for batch in batches]
-        if len(parts) == 1:
-            return parts[0]
-        try:
-            return {name: np.concatenate([outputs[name] for outputs in parts]) for name in parts[0]}
-        except ValueError as error:
-            raise DuacError("the model's outputs change shape from example to example") from error
+        return joined([self._batch(session, examples, batch, shared) for batch in batches])
 
     def _load(self, filters: Mapping[str, Array]) -> Session:
         file = self._file

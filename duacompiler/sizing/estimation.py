@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from duacompiler.checking.reference import Reference
-from duacompiler.checking.workbench import Workbench, generator
+from duacompiler.checking.workbench import Workbench
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.traversal import droppable_edges, map_edges
 from duacompiler.runtime.examples import Examples
+from duacompiler.seeds import generator
 from duacompiler.sizing.activations import Activations, edge_outputs
 from duacompiler.sizing.gradients.backward import Backward, as_float32
 from duacompiler.sizing.gradients.blocks import (

@@ -12,7 +12,7 @@ from duacompiler.checking.check import Criterion
 from duacompiler.checking.contract import Contract
 from duacompiler.checking.reference import Reference
 from duacompiler.checking.terms import batch_of, criterion_for
-from duacompiler.checking.workbench import Workbench, generator
+from duacompiler.checking.workbench import Workbench
 from duacompiler.data.blends import blends
 from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.errors import DuacError
@@ -20,6 +20,7 @@ from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.passes.edge_replication import EdgeReplication
+from duacompiler.seeds import generator
 from duacompiler.sizing.activations import Cost, affordable
 from duacompiler.sizing.constructions import Construction
 from duacompiler.sizing.proportions import LEAST_SCALE, Proportions

@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-import networkx as nx
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
@@ -110,7 +109,7 @@ class Blocks:
 
     def parts(self) -> list[Array] | None:
         """Sets of blocks with `Ψ = Ψ_∅ + Σ_part (Ψ_part − Ψ_∅)`, where the network is such a sum."""
-        later = {edge.name: nx.descendants(self.graph, edge.outputs[0]) for edge in self.top}
+        later = {edge.name: downstream(self.graph, edge.outputs) - {*edge.outputs} for edge in self.top}
         heads = [e for e in self.top if not any(other.outputs[0] in later[e.name] for other in self.top)]
         others = [edge.outputs[0] for edge in self.top if not any(edge is head for head in heads)]
         if len(self.top) < len(self.edges) or self._reaches_outputs(others, heads):
