@@ -1,5 +1,6 @@
 """Feeds dieharder the top bits of the generator's words, as onnxruntime computes them. Needs `dieharder`."""
 
+import re
 import subprocess
 from collections import Counter
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from itertools import count
 
 import numpy as np
 
-from benchmarks.common import table
+from benchmarks.common import scratch, table
 from duacompiler.exporting.builder import Builder
 from duacompiler.exporting.generator import Generator, seed_port
 from duacompiler.ir_schemas.network import Port
@@ -17,9 +18,9 @@ from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import make_model, to_tensor
 from duacompiler.runtime.session import Session
 
-LAYERS, WORDS, SEEDS = 16, 2**16, 16
-# Twelve quick tests of Diehard and NIST, none of which dieharder itself marks suspect
-TESTS = (0, 1, 3, 4, 8, 10, 11, 12, 15, 100, 101, 102)
+LAYERS, WORDS, SEEDS = 8, 2**18, 8
+# Every test, on a quarter of the usual samples. A weak result gets more samples until it is settled.
+COMMAND = ("dieharder", "-g", "200", "-a", "-m", "0.25", "-k", "2", "-Y", "1")
 # How the words [seed, layer, weight] are laid end to end: the last axis runs fastest.
 ORDERS = {"weight by weight": (0, 1, 2), "across layers": (0, 2, 1), "across consecutive seeds": (1, 2, 0)}
 
@@ -35,33 +36,29 @@ def generator() -> Session:
     return Session(OnnxFile(make_model(graph, {"": 18})))
 
 
-def stream(order: tuple[int, ...], start: int) -> Iterator[bytes]:
+def stream(order: tuple[int, ...]) -> Iterator[bytes]:
     session = generator()
     for first in count(0, SEEDS):
-        words = [
-            session.run({"seed": np.array([first + k, start], np.int32)}).popitem()[1] for k in range(SEEDS)
-        ]
+        words = [session.run({"seed": np.array([first + k, 0], np.int32)}).popitem()[1] for k in range(SEEDS)]
         top = np.array(words).view(np.uint16)[:, 1::2]
         yield top.reshape(SEEDS, LAYERS, WORDS).transpose(order).tobytes()
 
 
-def verdicts(order: tuple[int, ...], test: int) -> list[str]:
-    command = ["dieharder", "-g", "200", "-d", str(test), "-k", "2", "-Y", "1"]  # Weak results are run on.
+def verdicts(order: tuple[int, ...]) -> Counter[str]:
+    log = scratch(f"dieharder{''.join(map(str, order))}.txt")
     with (
+        log.open("w") as output,
+        subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=output, bufsize=0) as child,
         suppress(BrokenPipeError),
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as child,
     ):
-        with suppress(BrokenPipeError):
-            for block in stream(order, test):
-                child.stdin.write(block)
-        lines = [line.split("|") for line in child.stdout.read().decode().splitlines()]
-    results = [
-        (int(cells[3]), cells[5].strip()) for cells in lines if len(cells) == 6 and cells[3].strip().isdigit()
-    ]
-    return [verdict for samples, verdict in results if samples == results[-1][0]]
+        for block in stream(order):
+            child.stdin.write(block)
+    results = re.findall(r"(?m)^ *(\w+\| *\d+)\| *\d+\| *(\d+)\|[\d.]+\| *(\w+)", log.read_text())
+    last = {test: samples for test, samples, _ in results}
+    return Counter(verdict for test, samples, verdict in results if samples == last[test])
 
 
 def run() -> None:
-    counts = (Counter(v for test in TESTS for v in verdicts(order, test)) for order in ORDERS.values())
-    rows = ([name, c["PASSED"], c["WEAK"], c["FAILED"]] for name, c in zip(ORDERS, counts, strict=True))
+    counts = zip(ORDERS, map(verdicts, ORDERS.values()), strict=True)
+    rows = ([name, found["PASSED"], found["WEAK"], found["FAILED"]] for name, found in counts)
     table(["Top 16 bits of each word", "Passed", "Weak", "Failed"], rows)

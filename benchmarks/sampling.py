@@ -53,15 +53,17 @@ def networks(subject: Subject) -> Iterator[tuple[str, duac.Model]]:
 
 def rows() -> Iterator[list[str]]:
     for subject in (make() for make in (lenet, resnet, minilm)):
-        stock, floor = (
-            runner(f(onnx.load(subject.path)), subject) for f in (with_stock_masks, without_sampling)
-        )
-        forward = subject.forward(1)
-        for label, ir in networks(subject):
+        irs, forward = dict(networks(subject)), subject.forward(1)
+        calls = [
+            runner(change(onnx.load(subject.path)), subject)
+            for change in (without_sampling, with_stock_masks)
+        ]
+        for ir in irs.values():
             draw = torch_draws(ir)
-            calls = [runner(duac.export(ir), subject), floor, stock, lambda d=draw, f=forward: (d(), f())]
-            ours, _, mask, binomial = times = side_by_side(calls, rounds=7, each=0.25)
-            shown = [f"{float(f'{1e3 * t:.3g}'):,g}" for t in times]
+            calls += [runner(duac.export(ir), subject), lambda d=draw, f=forward: (d(), f())]
+        floor, mask, *times = side_by_side(calls, rounds=9, each=0.25)
+        for label, ours, binomial in zip(irs, times[::2], times[1::2], strict=True):
+            shown = [f"{float(f'{1e3 * t:.3g}'):,g}" for t in (ours, floor, mask, binomial)]
             yield [subject.name, label, *shown, f"{mask / ours:.1f}×", f"{binomial / ours:.0f}×"]
 
 

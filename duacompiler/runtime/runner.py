@@ -79,8 +79,10 @@ class Runner:
             shared = self._sampler.run_on_device(shared)
         if examples is not self._examples:
             self._adopt(examples, session)
-        rows = np.arange(len(examples)) if rows is None else rows
-        batches = (rows[start : start + self._step] for start in range(0, len(rows), self._step))
+        # Slices spare a copy of the examples.
+        size = len(examples if rows is None else rows)
+        spans = (slice(start, start + self._step) for start in range(0, size, self._step))
+        batches = spans if rows is None else (rows[span] for span in spans)
         return joined([self._batch(session, examples, batch, shared) for batch in batches])
 
     def _load(self, filters: Mapping[str, Array]) -> Session:
@@ -104,12 +106,17 @@ class Runner:
             ResidentRows(examples, axes, self._provider) if axes and numeric and session.remote else None
         )
 
-    def _batch(self, session: Session, examples: Examples, rows: Array, shared: Mapping[str, Any]) -> Outputs:
+    def _batch(
+        self, session: Session, examples: Examples, chosen: Array | slice, shared: Mapping[str, Any]
+    ) -> Outputs:
+        rows = np.arange(*chosen.indices(len(examples))) if isinstance(chosen, slice) else chosen
         feeds: dict[str, Any] = {**examples.feeds(rows[0]), **shared}
         if self._resident:
             feeds |= self._resident.take(rows)
         elif self._batching:
-            feeds |= {name: examples.batch(name, axis, rows) for name, axis in self._batching.inputs.items()}
+            feeds |= {
+                name: examples.batch(name, axis, chosen) for name, axis in self._batching.inputs.items()
+            }
         results = {name: _as_array(name, value)[None] for name, value in session.run(feeds).items()}
         if not self._batching:
             return results
