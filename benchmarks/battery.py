@@ -9,7 +9,7 @@ from itertools import count
 
 import numpy as np
 
-from benchmarks.common import scratch, table
+from benchmarks.common import table
 from duacompiler.exporting.builder import Builder
 from duacompiler.exporting.generator import Generator, seed_port
 from duacompiler.ir_schemas.network import Port
@@ -19,8 +19,9 @@ from duacompiler.runtime.protos import make_model, to_tensor
 from duacompiler.runtime.session import Session
 
 LAYERS, WORDS, SEEDS = 8, 2**18, 8
-# Every test, on a quarter of the usual samples. A weak result gets more samples until it is settled.
-COMMAND = ("dieharder", "-g", "200", "-a", "-m", "0.25", "-k", "2", "-Y", "1")
+# Every test of `dieharder -a`, with its own sizes of tuples. The lags of 203, by far the slowest, stop at 7.
+TUPLES = {200: range(1, 13), 201: range(2, 6), 202: range(2, 6), 203: range(8)}
+TESTS = [(test, n) for test in (*range(18), 100, 101, 102, *range(200, 210)) for n in TUPLES.get(test, [0])]
 # How the words [seed, layer, weight] are laid end to end: the last axis runs fastest.
 ORDERS = {"weight by weight": (0, 1, 2), "across layers": (0, 2, 1), "across consecutive seeds": (1, 2, 0)}
 
@@ -36,29 +37,32 @@ def generator() -> Session:
     return Session(OnnxFile(make_model(graph, {"": 18})))
 
 
-def stream(order: tuple[int, ...]) -> Iterator[bytes]:
+def stream(order: tuple[int, ...], start: int) -> Iterator[bytes]:
     session = generator()
     for first in count(0, SEEDS):
-        words = [session.run({"seed": np.array([first + k, 0], np.int32)}).popitem()[1] for k in range(SEEDS)]
+        words = [
+            session.run({"seed": np.array([first + k, start], np.int32)}).popitem()[1] for k in range(SEEDS)
+        ]
         top = np.array(words).view(np.uint16)[:, 1::2]
         yield top.reshape(SEEDS, LAYERS, WORDS).transpose(order).tobytes()
 
 
-def verdicts(order: tuple[int, ...]) -> Counter[str]:
-    log = scratch(f"dieharder{''.join(map(str, order))}.txt")
-    with (
-        log.open("w") as output,
-        subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=output, bufsize=0) as child,
-        suppress(BrokenPipeError),
-    ):
-        for block in stream(order):
-            child.stdin.write(block)
-    results = re.findall(r"(?m)^ *(\w+\| *\d+)\| *\d+\| *(\d+)\|[\d.]+\| *(\w+)", log.read_text())
-    last = {test: samples for test, samples, _ in results}
-    return Counter(verdict for test, samples, verdict in results if samples == last[test])
+def verdicts(order: tuple[int, ...], test: int, size: int) -> list[str]:
+    """A weak result gets more samples until it is settled, and the last one counts."""
+    command = ["dieharder", "-g", "200", "-d", str(test), "-n", str(size), "-k", "2", "-Y", "1"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as child:
+        with suppress(BrokenPipeError):
+            for block in stream(order, 100 * test + size):
+                child.stdin.write(block)
+        results = re.findall(r"\| *(\d+)\|[\d.]+\| *([A-Z]+)", child.stdout.read().decode())
+    if not results:
+        raise SystemExit(f"{' '.join(command)} gave no result")
+    return [verdict for samples, verdict in results if samples == results[-1][0]]
 
 
 def run() -> None:
-    counts = zip(ORDERS, map(verdicts, ORDERS.values()), strict=True)
+    counts = (
+        (name, Counter(v for test in TESTS for v in verdicts(order, *test))) for name, order in ORDERS.items()
+    )
     rows = ([name, found["PASSED"], found["WEAK"], found["FAILED"]] for name, found in counts)
     table(["Top 16 bits of each word", "Passed", "Weak", "Failed"], rows)

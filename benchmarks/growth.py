@@ -23,18 +23,9 @@ def rows() -> Iterator[list[str]]:
         if sizing := entry.get("sizing"):
             path, data = real_model(name)
             box = entry["inputs"]["low"], entry["inputs"]["high"]
-            growths = [
-                duac.compile(
-                    path,
-                    **{
-                        "data": data,
-                        "epsilon": sizing["epsilon"],
-                        "range": box if "prove" in options else None,
-                    }
-                    | options,
-                ).report.growth
-                for options in COLUMNS.values()
-            ]
+            usual = {"data": data, "epsilon": sizing["epsilon"]}
+            asked = (usual | more | {"range": box if "prove" in more else None} for more in COLUMNS.values())
+            growths = [duac.compile(path, **options).report.growth for options in asked]
             savings.append(sizing["uniform_copies"] / growths[0])
             shown = [f"{g:.1e}" if g >= 1e7 else f"{float(f'{g:.3g}'):,.10g}" for g in growths]
             yield [f"`{name}`", str(sizing["epsilon"]), f"{savings[-1]:.1f}×", *shown]

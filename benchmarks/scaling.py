@@ -18,9 +18,8 @@ def residual_mlp(width: int, layers: int, residual: bool = True) -> Path:
         helper.make_graph([], "mlp", *ports), opset_imports=[helper.make_opsetid("", 18)], ir_version=8
     )
     for k in range(layers):
-        weight = rng.standard_normal((width, width), np.float32) / np.float32(
-            (width * layers**residual) ** 0.5
-        )
+        fan_in = width * (layers if residual else 1)
+        weight = rng.standard_normal((width, width), np.float32) / np.float32(fan_in**0.5)
         model.graph.initializer.add().CopyFrom(numpy_helper.from_array(weight, f"w{k}"))
         output = "y" if k == layers - 1 else f"h{k}"
         steps = [

@@ -160,6 +160,11 @@ class FilterBlocks(Record):
         return self.drop_rate / (1 - self.drop_rate)
 
     @property
+    def single(self) -> bool:
+        """Whether each block is just one filter, as before any construction."""
+        return self.copies.ladder == (1,) and self.input_rate is None
+
+    @property
     def reliable(self) -> bool:
         """Whether no block ever drops. Such blocks are only a partition for an ensemble's masks."""
         return isinstance(self.law, Independent) and not np.any(self.law.drop_rate)

@@ -28,12 +28,7 @@ class Port(Record):
     @field_validator("dtype")
     @classmethod
     def _check(cls, dtype: str | None) -> str | None:
-        if (
-            dtype is not None
-            and dtype != "object"
-            and dtype not in np.sctypeDict
-            and not hasattr(ml_dtypes, dtype)
-        ):
+        if dtype not in (None, "object", *np.sctypeDict) and not hasattr(ml_dtypes, str(dtype)):
             raise ValueError(f"{dtype!r} is no element type")
         return dtype
 

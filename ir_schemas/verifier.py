@@ -80,5 +80,5 @@ class _Verifier:
             filters, owner = self.identities.get(identity, (None, None))
             if filters is None or owner is not ensemble or mask.shape[1] != filters.blocks:
                 raise InvalidModelError(f"the mask {identity!r} of {where} fits no filters of its body")
-            if filters.copies.ladder != (1,) or filters.input_rate is not None:
+            if not filters.single:
                 raise InvalidModelError(f"{where} masks {identity!r}, whose blocks are replicated")

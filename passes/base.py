@@ -45,10 +45,6 @@ class Pass(Record):
             raise self.refuse("the model already holds an ensemble; run this pass before that one")
         found = self.filtered_edges(model)
         for edge in found:
-            if (
-                edge.wiring
-                or edge.filter_blocks.copies.ladder != (1,)
-                or edge.filter_blocks.input_rate is not None
-            ):
+            if edge.wiring or not edge.filter_blocks.single:
                 raise self.refuse(f"{edge.name!r} is already replicated")
         return found

@@ -1,40 +1,31 @@
-"""One compile: its source, rows and contract, and the networks to try for it."""
+"""One compile: the networks to try for its contract, and the draws that each one gets."""
 
 import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
+from duacompiler.api.preparation import prepare
 from duacompiler.checking.bounds import attempt_risks, fewest_draws
-from duacompiler.checking.contract import Contract, row_marks
-from duacompiler.checking.pool import Pool
+from duacompiler.checking.contract import Contract
 from duacompiler.checking.reference import Reference
 from duacompiler.checking.terms import (
-    DEFAULT_EPSILON,
-    absolute,
     batch_of,
     criterion_for,
-    require_enough_draws,
-    require_measurable,
 )
-from duacompiler.checking.workbench import Workbench
 from duacompiler.explaining.explainer import Explainer
 from duacompiler.exporting.limits import check_limits
 from duacompiler.importing.importer import import_model
-from duacompiler.ir_schemas.errors import DuacError, TooLargeError
+from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.options.networks import CompileOptions
 from duacompiler.passes.first_layer_precomposition import tanh_alpha
 from duacompiler.runtime.onnx_file import OnnxFile
-from duacompiler.seeds import generator
-from duacompiler.sizing.activations import Activations, Cost, affordable, edge_outputs
+from duacompiler.sizing.activations import affordable
 from duacompiler.sizing.constructions import Construction, filtered, max_merge_bound, max_merge_copies
-from duacompiler.sizing.proving.proof import Proof
-from duacompiler.sizing.provocation import provoke
 from duacompiler.sizing.sizer import CheckPlan, Sizer, most_attempts
 
 _CHECK_SECONDS = 3.0
@@ -49,60 +40,23 @@ class Job:
         self.construction = Construction(self.plain, options)
         # Whatever is too large or cannot be built is refused here, before any data are read.
         check_limits(self._given(), options.filters)
-        contract = Contract(
-            agreement=options.agreement,
-            delta=options.delta,
-            confidence=options.confidence,
-            batch=options.batch,
-            box=options.range if options.data is None or options.prove else None,
-            shapes=options.shape,
-        )
-        if options.draws:
-            require_enough_draws(options.draws, contract)
-        self.pool = Pool(
-            imported.network.inputs, contract, options.data, options.labels, generator(options.seed, "rows")
-        )
-        self.bench = Workbench(source, self.pool.probe, options.provider, options.seed, executor)
-        probe = self.bench.reference(self.pool.probe)
-        require_measurable(contract, probe)
-        self.cost = self._same_as_source(imported, probe)
-        self.proof = None
-        if options.prove and self.pool.domain:
-            self.proof = Proof(self.plain, self.pool.domain, options.provider)
-
         sized = options.copies is None and options.merge == "mean"
-        refine = partial(provoke, imported, options.provider, generator(options.seed, "provocation"))
-        most = affordable(0.3, self.cost.row, 128, 1500)
-        split = self.pool.split(most, sized or self.construction.needs_alpha, refine)
-        self.held = self.bench.reference(split.held)
-        self.sizing = self.bench.reference(split.sizing) if split.sizing else self.held
-        self.contract = self._completed(contract)
+        ready = prepare(
+            source, imported, self.plain, options, executor, sized or self.construction.needs_alpha
+        )
+        self.bench, self.held, self.contract = ready.bench, ready.held, ready.contract
+        self.cost, self.proof = ready.cost, ready.proof
         if self.construction.needs_alpha:
-            self.construction = replace(self.construction, alpha=self._alpha())
+            self.construction = replace(self.construction, alpha=self._alpha(ready.sizing))
 
         # An attempt needs enough clean draws, and unless it is for agreement, as many distinct rows.
         rows = min(len(self.held) if options.agreement is None else 10**10, options.draws or 10**10)
-        attempts = most_attempts(contract) if sized and not self.proof else 1
+        attempts = most_attempts(self.contract) if sized and not self.proof else 1
         self.risks = attempt_risks(rows, options.delta, 1 - options.confidence, attempts)
         self.sizer = None
         if sized:
             plan = CheckPlan(self.draws, len(self.held), self.risks[0])
-            self.sizer = Sizer(self.construction, self.contract, self.bench, self.sizing, self.cost, plan)
-
-    def _completed(self, contract: Contract) -> Contract:
-        """The contract with what the rows settle: ε, and which of them are spent."""
-        options = self.options
-        require_measurable(contract, self.held)
-        for rows in (self.held, self.sizing):
-            if self.proof and not self.proof.domain.contains(rows.examples):
-                raise DuacError("some of the data lie outside --range, which the proof covers; widen it")
-        contract = contract.replace(magnitudes=self.sizing.magnitudes())
-        if options.agreement is None and (options.epsilon or options.copies is None):
-            epsilon = absolute(options.epsilon or DEFAULT_EPSILON, contract.magnitudes)
-            contract = contract.replace(epsilon=epsilon)
-        if self.sizing is not self.held and self.pool.has_data:
-            contract = contract.replace(sizing_rows=row_marks(self.sizing.examples.fingerprints()))
-        return contract
+            self.sizer = Sizer(self.construction, self.contract, self.bench, ready.sizing, self.cost, plan)
 
     def _given(self) -> Model:
         """The network with the counts that need no sizing; one copy of everything if there are none."""
@@ -111,26 +65,11 @@ class Job:
             copies = max_merge_copies(self.plain, self.options.delta)
         return self.construction.build(copies[0] if copies and len(copies) == 1 else copies or 1)
 
-    def _same_as_source(self, imported: Model, probe: Reference) -> Cost:
-        """Makes sure that import changed nothing, and notes the cost of a run on the way."""
-        names = list(dict.fromkeys([*probe.outputs, *edge_outputs(imported)]))
-        values = Activations(imported, names, self.options.provider)(probe.examples)
-        sizes = probe.magnitudes()
-        for name, error in probe.worst_errors(values).items():
-            if error > 0.05 * sizes[name] + 1e-5:
-                raise DuacError(
-                    f"the output {name!r} changes by {error:.3g} when the model is brought to opset "
-                    f"{imported.opsets['']}; export it again at that opset"
-                )
-        return Cost.of(
-            imported, {name: value[0] for name, value in values.items()}, self.bench.batching is not None
-        )
-
-    def _alpha(self) -> float:
+    def _alpha(self, rows: Reference) -> float:
         """An α at which the curvature of the zeroth activation takes a twentieth of ε."""
-        inputs = [x for x in self.sizing.examples.arrays.values() if x.dtype.kind in "fiu"]
+        inputs = [x for x in rows.examples.arrays.values() if x.dtype.kind in "fiu"]
         alpha = tanh_alpha(1e-3, max(float(np.abs(x).max()) for x in inputs) or 1.0)
-        explainer = replace(self.explainer(self.contract), rows=self.sizing)
+        explainer = replace(self.explainer(self.contract), rows=rows)
         for _ in range(3):
             errors = explainer.mean_mode_errors(replace(self.construction, alpha=alpha).build())
             level = float(explainer.criterion.scores(np.array([list(errors.values())]))[0])

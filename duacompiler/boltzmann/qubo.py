@@ -44,9 +44,8 @@ class Qubo:
         if self.vartype == "SPIN":
             self.couplings = self.couplings / 4
             self.offset += float(self.linear.sum() / 2 + self.couplings.sum())
-            self.linear = self.linear / 2 + np.bincount(
-                pairs.ravel(), self.couplings.repeat(2), len(self.labels)
-            )
+            fields = np.bincount(pairs.ravel(), self.couplings.repeat(2), len(self.labels))
+            self.linear = self.linear / 2 + fields
 
     @property
     def rounding(self) -> float:

@@ -128,6 +128,12 @@ def _are_labels(labels: object) -> bool:
     return isinstance(labels, list | tuple) and all(type(label) in (str, int) for label in labels)
 
 
+def _is_term(term: object) -> bool:
+    if not (isinstance(term, list | tuple) and len(term) == 2):
+        return False
+    return _are_labels(term[0]) and isinstance(term[1], Real) and not isinstance(term[1], bool)
+
+
 def _from_document(document: object, floor: float | None) -> Source:
     keys = [key for key in _SIGNS if key in document] if isinstance(document, Mapping) else []
     if not isinstance(document, Mapping) or len(keys) != 1 or "vartype" not in document:
@@ -148,10 +154,7 @@ def _from_document(document: object, floor: float | None) -> Source:
         raise DuacError(f'"{keys[0]}" must be a list of terms, such as [["a", "b", "c"], 1.5]')
     terms = list(terms.items()) if isinstance(terms, Mapping) else terms
     for number, term in enumerate(terms, 1):
-        paired = isinstance(term, list | tuple) and len(term) == 2
-        if not (
-            paired and _are_labels(term[0]) and isinstance(term[1], Real) and not isinstance(term[1], bool)
-        ):
+        if not _is_term(term):
             raise DuacError(
                 f'term {number} is {term!r:.80}; write names and a number, as in [["a", "b", "c"], 1.5]'
             )

@@ -30,9 +30,8 @@ def require_measurable(contract: Contract, rows: Reference) -> None:
         if rows.class_output is None:
             raise DuacError("--labels needs an output that is a label or a vector of class scores")
         classes = rows.outputs[rows.class_output][0].size if rows.class_output in rows.floats else None
-        if (labels.dtype.kind == "U") != (rows.own_classes.dtype.kind == "U") or (
-            classes and not 0 <= labels.min() <= labels.max() < classes
-        ):
+        same_kind = (labels.dtype.kind == "U") == (rows.own_classes.dtype.kind == "U")
+        if not same_kind or (classes and not 0 <= labels.min() <= labels.max() < classes):
             expected = f"numbers from 0 to {classes - 1}" if classes else "values like the model's own"
             raise DuacError(f"--labels expects {expected}, not such as {max(labels.tolist())!r}")
 

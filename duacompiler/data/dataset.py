@@ -93,9 +93,8 @@ def _labels(labels: Array | dict[str, Array], size: int) -> Array:
         found = "an archive" if isinstance(labels, dict) else f"the shape {list(labels.shape)}"
         raise DuacError(f"--labels expects one class for each of the {size} examples, not {found}")
     if labels.ndim == 2 and labels.shape[1] > 1:
-        if labels.dtype.kind not in "biuf" or not np.all(
-            ((labels == 1).sum(axis=1) == 1) & (labels.sum(axis=1) == 1)
-        ):
+        numeric = labels.dtype.kind in "biuf"
+        if not (numeric and np.all(((labels == 1).sum(axis=1) == 1) & (labels.sum(axis=1) == 1))):
             raise DuacError("--labels expects one column of classes, or one-hot rows")
         return np.asarray(labels.argmax(axis=1))
     classes = np.array(labels).ravel()

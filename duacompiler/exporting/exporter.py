@@ -42,7 +42,7 @@ def export_model(model: Model, filters: FilterMode = "random") -> OnnxFile:
     seed = None
     if filters == "seeded":
         inputs.append(seed_port(seed := names("duac_seed")))
-    seed = randomness.finish(seed, model.opsets[""])
+    seed = randomness.finish(model, seed)
 
     size = size_of(model)
     manifest = Manifest(
@@ -87,9 +87,8 @@ class _Emitter:
             else:
                 assert isinstance(node, Layer)
                 graphs = {key: self.subgraph(b.child(), inner, source) for key, inner in node.graphs.items()}
-                b.add(
-                    node.op, node.inputs, node.outputs, node.attributes | graphs, node.domain
-                ).name = node.name
+                added = b.add(node.op, node.inputs, node.outputs, node.attributes | graphs, node.domain)
+                added.name = node.name
 
     def subgraph(self, b: Builder, network: Network, source: FilterSource) -> object:
         self.network(b, network, source)

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
 from duacompiler.exporting.generator import outer
-from duacompiler.exporting.large_layers import LargeLayer, block_count
+from duacompiler.exporting.large_layers import filtered_in_blocks, is_large
 from duacompiler.exporting.laws import Discrete, block_laws, classes, count_law
 from duacompiler.exporting.randomness import Randomness
 from duacompiler.exporting.sampler import places_of
@@ -112,7 +112,6 @@ class FusedFilters(FilterSource):
         return b("Reshape", draw(b, words, places and b("Gather", places, ids), columns), b("Shape", words))
 
     def in_blocks(self, edge: Edge, weight: Callable[[], Operand], dtype: Dtype) -> str | None:
-        if not (blocks := block_count(edge.weight.size)) or (found := self._per_weight(edge)) is None:
+        if not is_large(edge.weight.size) or (found := self._per_weight(edge)) is None:
             return None
-        layer = LargeLayer(self.builder, self._shared, *found, blocks, edge.weight.size // blocks, dtype)
-        return self.builder.reshape(layer.filtered(weight()), *edge.weight.shape)
+        return filtered_in_blocks(self.builder, self._shared, weight(), edge.weight.shape, *found, dtype)

@@ -1,86 +1,94 @@
-"""Draws a large layer a block at a time, and where all its weights have one law, with one look-up each.
-
-A table with one outcome per cell is quick, but its probabilities are coarse. So each weight is *patched*
-with a small probability: drawn again, from a law that gives back exactly what the table left out. The gaps
-between patches are geometric, which finds them without visiting the weights between.
-"""
+"""Draws a large layer a block at a time."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
 from duacompiler.exporting.generator import nearest_divisor, outer, row_length
-from duacompiler.exporting.laws import Discrete, gap_law, is_coin
+from duacompiler.exporting.laws import Discrete, is_coin
+from duacompiler.exporting.patches import most_patches, patches
 from duacompiler.exporting.randomness import Randomness
 from duacompiler.exporting.sampler import places_of
-from duacompiler.exporting.tables import Bulk, bulk_of
+from duacompiler.exporting.tables import bulk_of
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Port
 
 _BLOCK = 2**18  # Weights sampled at a time, so that the passes over them stay in the cache
+_PADDED_ROW = 1024
 
 
-def block_count(weights: int) -> int | None:
-    """Into how many equal blocks of whole rows a layer is cut, if it is large and can be."""
-    blocks = nearest_divisor(weights, weights // _BLOCK) if weights >= 2 * _BLOCK else None
-    return None if blocks is None or weights // blocks % row_length(weights // blocks) else blocks
+def is_large(weights: int) -> bool:
+    return weights >= 2 * _BLOCK
 
 
-@dataclass(frozen=True)
-class LargeLayer:
-    """`blocks` times `size` weights. Weight `i` has the law `laws[which[i]]`, or all have the first."""
+def _cut(weights: int) -> tuple[int, int, int]:
+    """Blocks, rows and columns that hold the weights: exactly if their number allows, which spares a copy."""
+    blocks = nearest_divisor(weights, weights // _BLOCK)
+    if blocks and (size := weights // blocks) % 2 == 0 and size % (columns := row_length(size)) == 0:
+        return blocks, size // columns, columns
+    blocks = weights // _BLOCK
+    return blocks, -(-weights // (blocks * _PADDED_ROW)), _PADDED_ROW
 
-    b: Builder
-    shared: Randomness
-    laws: Sequence[Discrete]
-    which: Array | None
-    blocks: int
-    size: int
-    dtype: DTypeLike
 
-    def filtered(self, weight: Operand) -> str:
-        """The weight times a draw, as [blocks, size]."""
-        b, body, blocks, size = self.b, self.b.child(), self.blocks, self.size
-        scanned: list[str] = []
-        ports: list[Port] = []
+class _Scan:
+    """A Scan over the blocks of a layer, being built."""
 
-        def scan(values: Operand, dtype: DTypeLike, *shape: int) -> str:
-            scanned.append(b.reshape(values, blocks, *shape))
-            ports.append(Port(name=b.names("duac_block"), dtype=np.dtype(dtype).name, shape=shape))
-            return ports[-1].name
+    def __init__(self, b: Builder, blocks: int) -> None:
+        self._b, self._blocks, self.body = b, blocks, b.child()
+        self._inputs: list[str] = []
+        self._ports: list[Port] = []
 
-        generator, sampler, columns = self.shared.generator, self.shared.sampler, row_length(size)
-        rows = size // columns
-        words = outer(
-            body,
-            [scan(part, np.int32, rows, 1) for part in generator.rows(b, blocks * rows)],
-            [scan(b("Tile", part, [blocks]), np.int32, columns) for part in generator.columns(columns)],
-        )
-        # The tables of many laws would not stay in the cache, and a coin needs none.
-        bulk = None if self.which is not None or is_coin(self.laws) else bulk_of(self.laws[0])
-        draw = sampler.bulk(bulk, self.dtype) if bulk else sampler.exact(self.laws, self.dtype)
-        places = places_of(b, draw.middles, self.which)
-        drawn = body.reshape(draw(body, words, places and scan(places, np.int32, size), size), size)
-        if bulk:
-            positions, values, most = self._patches(bulk)
-            patches = scan(positions, np.int32, most), scan(values, self.dtype, most)
-            drawn = body("ScatterElements", drawn, *patches)
-        product = body("Mul", scan(weight, self.dtype, size), drawn)
-        graph = body.graph("block", ports, [ports[-1].replace(name=product)])
-        return b("Scan", *scanned, body=graph, num_scan_inputs=len(scanned))
+    def part(self, values: Operand, dtype: DTypeLike, *shape: int) -> str:
+        """Each block's share of `values`, as a value of the body."""
+        self._inputs.append(self._b.reshape(values, self._blocks, *shape))
+        self._ports.append(Port(name=self._b.names("duac_block"), dtype=np.dtype(dtype).name, shape=shape))
+        return self._ports[-1].name
 
-    def _patches(self, bulk: Bulk) -> tuple[str, str, int]:
-        """The positions and values of each block's patches, and their number."""
-        b, expected = self.b, bulk.rate * self.size
-        # The chance that a block has more is below 10⁻¹¹. Those past its end repeat the first.
-        most = 64 * math.ceil((expected + 8 * math.sqrt(expected)) / 64)
-        gaps = self.shared.sweeps.request([gap_law(bulk.rate)], None, (self.blocks, most), np.int32)
-        values = self.shared.sweeps.request([bulk.rest], None, (self.blocks, most), self.dtype)
-        positions = b("Sub", b("CumSum", gaps, np.array(1)), np.int32(1))
-        inside = b.cast(b("Less", positions, np.int32(self.size)), np.int32)
-        order = b("Mul", inside, np.arange(most, dtype=np.int32))
-        return b("GatherElements", positions, order, axis=1), b("GatherElements", values, order, axis=1), most
+    def of(self, result: str) -> str:
+        """The `result` of every block, which has the type and shape of the last part."""
+        graph = self.body.graph("block", self._ports, [self._ports[-1].replace(name=result)])
+        return self._b("Scan", *self._inputs, body=graph, num_scan_inputs=len(self._inputs))
+
+
+def filtered_in_blocks(
+    b: Builder,
+    shared: Randomness,
+    weight: Operand,
+    shape: tuple[int, ...],
+    laws: Sequence[Discrete],
+    which: Array | None,
+    dtype: DTypeLike,
+) -> str:
+    """The weight times a draw. Weight `i` has the law `laws[which[i]]`, or all have the first."""
+    weights = math.prod(shape)
+    blocks, rows, columns = _cut(weights)
+    scan, size = _Scan(b, blocks), rows * columns
+    body, padding = scan.body, blocks * size - weights
+
+    def by_block(values: Operand, kind: DTypeLike) -> str:
+        padded = b("Concat", b.reshape(values, -1), np.zeros(padding, kind), axis=0) if padding else values
+        return scan.part(padded, kind, size)
+
+    words = outer(
+        body,
+        [scan.part(part, np.int32, rows, 1) for part in shared.generator.rows(b, blocks * rows)],
+        [
+            scan.part(b("Tile", part, [blocks]), np.int32, columns)
+            for part in shared.generator.columns(columns)
+        ],
+    )
+    # The tables of many laws would not stay in the cache, and a coin needs none.
+    bulk = None if which is not None or is_coin(laws) else bulk_of(laws[0])
+    draw = shared.sampler.bulk(bulk, dtype) if bulk else shared.sampler.exact(laws, dtype)
+    places = places_of(b, draw.middles, which)
+    drawn = body.reshape(draw(body, words, places and by_block(places, np.int32), size), size)
+    if bulk:
+        most = most_patches(bulk, size)
+        positions, values = patches(b, shared.sweeps, bulk, blocks, size, dtype)
+        parts = scan.part(positions, np.int32, most), scan.part(values, dtype, most)
+        drawn = body("ScatterElements", drawn, *parts)
+    result = scan.of(body("Mul", by_block(weight, dtype), drawn))
+    return b.reshape(b("Slice", b.reshape(result, -1), [0], [weights]) if padding else result, *shape)

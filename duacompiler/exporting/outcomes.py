@@ -10,7 +10,7 @@ import numpy as np
 
 from duacompiler.exporting.fused import FusedFilters
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import FilterBlocks, Independent
+from duacompiler.ir_schemas.filters import Independent
 from duacompiler.ir_schemas.network import Ensemble
 from duacompiler.ir_schemas.subsets import subset_bits
 from duacompiler.ir_schemas.traversal import edges, walk, without_drops
@@ -35,9 +35,8 @@ def outcomes_of(ensemble: Ensemble) -> Outcomes | None:
     """The ensemble's outcomes, if fusing is possible and they are few, or fewer than the copies."""
     blocks = {edge.filters.identity: edge.filters for edge in edges(ensemble.body) if edge.filters}
     terms, total = len(ensemble.counts), sum(filters.blocks for filters in blocks.values())
-    if any(isinstance(node, Ensemble) for node in walk(ensemble.body)) or not all(
-        map(_single, blocks.values())
-    ):
+    nests = any(isinstance(node, Ensemble) for node in walk(ensemble.body))
+    if nests or not all(f.single and isinstance(f.law, Independent) for f in blocks.values()):
         return None
     if not 0 < terms * total <= _MAX_FLAGS or ensemble.counts.max() > MAX_TRIALS:
         return None
@@ -66,12 +65,6 @@ def outcomes_of(ensemble: Ensemble) -> Outcomes | None:
         masks=dict(zip(blocks, parts, strict=True)),
     )
     return Outcomes(reliable, drop_rates[chosen] * real, which.reshape(terms, -1))
-
-
-def _single(filters: FilterBlocks) -> bool:
-    return (
-        isinstance(filters.law, Independent) and filters.copies.ladder == (1,) and filters.input_rate is None
-    )
 
 
 def draw_coefficients(source: FusedFilters, ensemble: Ensemble, outcomes: Outcomes) -> str:

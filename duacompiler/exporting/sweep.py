@@ -50,9 +50,9 @@ class Sweeps:
         self._requests[np.dtype(dtype), laws[0] if len(laws) == 1 else None].append(request)
         return request.name
 
-    def finish(self, b: Builder) -> None:
+    def finish(self, b: Builder, together: bool) -> None:
         for (dtype, _), requests in self._requests.items():
-            for sweep in _in_sweeps(requests):
+            for sweep in _in_sweeps(requests, _MOST if together else 0):
                 self._draw(b, sweep, dtype)
 
     def _draw(self, b: Builder, requests: list[_Request], dtype: DTypeLike) -> None:
@@ -73,11 +73,11 @@ class Sweeps:
             b.add("Reshape", [piece, request.shape], [request.name], {})
 
 
-def _in_sweeps(requests: list[_Request]) -> Iterator[list[_Request]]:
+def _in_sweeps(requests: list[_Request], most: int) -> Iterator[list[_Request]]:
     sweep: list[_Request] = []
     size = 0
     for request in requests:
-        if sweep and size + request.size > _MOST:
+        if sweep and size + request.size > most:
             yield sweep
             sweep, size = [], 0
         sweep.append(request)

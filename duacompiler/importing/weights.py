@@ -105,9 +105,8 @@ def _gemm(layer: Layer, constants: Constants) -> list[AnyNode]:
         _then(nodes, "Mul", constants.add(f"{layer.name}/alpha", alpha), constants)
     if beta != 0 and (bias := "".join(layer.inputs[2:])):
         if beta != 1:
-            nodes.insert(
-                0, _before(layer, "Mul", (bias, constants.add(f"{layer.name}/beta", beta)), constants)
-            )
+            factor = constants.add(f"{layer.name}/beta", beta)
+            nodes.insert(0, _before(layer, "Mul", (bias, factor), constants))
             bias = nodes[0].outputs[0]
         _then(nodes, "Add", bias, constants)
     return nodes

@@ -58,14 +58,14 @@ class Construction:
         options = self.options
         if options.method == "subsets":
             return CopyAveraging(copies=copies)(self.expanded)
-        model = EdgeReplication(
+        replication = EdgeReplication(
             copies=copies, topology=options.topology, merge=options.merge, per_block=dict(per_block or {})
-        )(self.plain)
+        )
         if options.first_layer != "precompose":
-            return model
-        return FirstLayerPrecomposition(
-            activation=options.zeroth_activation, alpha=options.alpha or self.alpha
-        )(model)
+            return replication(self.plain)
+        alpha = options.alpha or self.alpha
+        precomposition = FirstLayerPrecomposition(activation=options.zeroth_activation, alpha=alpha)
+        return precomposition(replication(self.plain))
 
 
 def max_merge_copies(plain: Model, delta: float) -> tuple[int, ...]:

@@ -49,10 +49,8 @@ def provoke(
                     low, high = domain.low[name], domain.high[name]
                     step = (gradient[0] * (high - low)).reshape(len(rows), -1)
                     step *= (reach / np.sqrt(np.mean(step**2, axis=1)))[:, None]
-                    moved = values[name] + np.nan_to_num(step, posinf=0, neginf=0).reshape(-1, *low.shape) * (
-                        high - low
-                    )
-                    examples.arrays[name][rows] = np.clip(moved, low, high)
+                    step = np.nan_to_num(step, posinf=0, neginf=0).reshape(-1, *low.shape)
+                    examples.arrays[name][rows] = np.clip(values[name] + step * (high - low), low, high)
 
 
 def _aim(values: Array, chosen: Array, units: Array) -> Array:

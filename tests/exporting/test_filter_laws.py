@@ -162,6 +162,30 @@ def test_patches_give_a_large_layer_its_tails(rate, copies):
     assert not is_binomial(kept(), copies, 1 - rate)
 
 
+@pytest.mark.parametrize("counts", [[1], [40], [3, 40]])
+def test_a_large_layer_of_awkward_size_keeps_its_weights_in_place(counts):
+    weight, each = (
+        np.arange(1.0, 733 * 727 + 1, dtype=np.float32).reshape(733, 727),
+        np.resize(counts, (733, 727)),
+    )
+    source = parse("g (float[733, 733] x) => (float[733, 727] y) { [m] y = MatMul (x, w) }", w=weight)
+    model = duac.export(
+        duac.opt(
+            source,
+            passes=[
+                duac.EdgeReplication(per_block={"m": duac.Copies.of(each if len(counts) > 1 else counts[0])})
+            ],
+        ),
+        "seeded",
+    )
+    assert "Scan" in {node.op_type for node in model.graph.node}
+    kept = seeded_draws(model, 2, x=np.eye(733, dtype=np.float32)) / weight * each / 2
+    assert np.abs(kept - np.rint(kept)).max() < 1e-4
+    for trials in counts:
+        drawn = np.rint(kept[:, each == trials])
+        assert is_binomial(drawn, trials, 0.5) and not is_binomial(drawn, trials, 0.505)
+
+
 def test_patches_fall_on_every_part_of_a_block_alike_and_independently():
     # No cell is small enough for a drop at this rate, so each one comes from a patch.
     model, _ = large_layer([2], 2.5e-5)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import duacompiler as duac
-from duacompiler.sizing.proving import proof
+from duacompiler.sizing.proving import deviations, proof
 from tests.networks import mlp, normal, parse, residual_cnn, session
 
 
@@ -61,7 +61,7 @@ def test_bounds_on_values_and_errors_hold_for_the_worst_multipliers(name):
     plain, rng = duac.AttachFilters()(duac.load(SOURCES[name])), np.random.default_rng(0)
     prover = proof.Proof(plain, proof.Domain.of(plain.network.inputs, ((-1.0,), (1.0,)), {}))
     bounds = prover._bounds(
-        plain, lambda edge, x: proof._by_row(edge, proof._exposure(edge, x)).sum(axis=(1, 2)) / 10
+        plain, lambda edge, x: deviations._by_row(edge, deviations.exposure(edge, x)).sum(axis=(1, 2)) / 10
     )["y"]
     loaded, x = session(duac.export(plain, "inputs")), np.sign(normal(300, *prover.domain.low["x"].shape[1:]))
     expected = session(SOURCES[name]).run(None, {"x": x})[0]

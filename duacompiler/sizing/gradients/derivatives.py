@@ -125,9 +125,8 @@ def _move(step: Step, slot: int) -> Array | None:
     origin = evaluate(step.layer, operands, step.opsets)[step.position].ravel().astype(np.int64)
     g = step.g.reshape(*step.g.shape[:2], -1)
     reached = np.flatnonzero(origin)
-    if len(reached) == math.prod(shape) and np.all(
-        np.diff(origin[reached]) == 1
-    ):  # Kept in order, as by Concat
+    kept_in_order = len(reached) == math.prod(shape) and np.all(np.diff(origin[reached]) == 1)
+    if kept_in_order:  # As by Concat
         return g.take(reached, axis=2).reshape(*g.shape[:2], *shape)
     gradient = np.zeros((math.prod(shape), *g.shape[:2]), np.float32)
     if np.bincount(origin)[1:].max(initial=0) <= 1:

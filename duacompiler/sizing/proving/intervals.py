@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -91,10 +90,8 @@ def _activation(site: Site) -> list[Bound] | None:
     if operator_of(site.layer).monotone:
         low, high = site.approximate(x.low - 1e-6 * x.size), site.approximate(x.high + 1e-6 * x.size)
     else:
-        middle, reach = (
-            site.approximate((x.low + x.high) / 2),
-            constant * ((x.high - x.low) / 2 + 1e-6 * x.size),
-        )
+        middle = site.approximate((x.low + x.high) / 2)
+        reach = constant * ((x.high - x.low) / 2 + 1e-6 * x.size)
         low, high = middle - reach, middle + reach
     rounding = 1e-5 * (1 + np.maximum(np.abs(low), np.abs(high)))
     return [Bound(low - rounding, high + rounding, constant * x.error)]
@@ -102,14 +99,10 @@ def _activation(site: Site) -> list[Bound] | None:
 
 def _arithmetic(site: Site) -> list[Bound] | None:
     op, (x, *others) = site.layer.op, site.bounds
-    if op in ("Add", "Sum", "Sub", "Mul"):
-        return [
-            x * others[0]
-            if op == "Mul"
-            else x + -others[0]
-            if op == "Sub"
-            else reduce(Bound.__add__, others, x)
-        ]
+    if op in ("Add", "Sum"):
+        return [sum(others, x)]
+    if op in ("Sub", "Mul"):
+        return [x + -others[0] if op == "Sub" else x * others[0]]
     if any(site.varies[1:]) or op not in ("Div", "PRelu"):
         return None
     if op == "Div":

@@ -1,0 +1,93 @@
+"""What a compile settles before it chooses any count: its rows, its contract, and the cost of a run."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+
+from duacompiler.checking.contract import Contract, row_marks
+from duacompiler.checking.pool import Pool
+from duacompiler.checking.reference import Reference
+from duacompiler.checking.terms import (
+    DEFAULT_EPSILON,
+    absolute,
+    require_enough_draws,
+    require_measurable,
+)
+from duacompiler.checking.workbench import Workbench
+from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.network import Model
+from duacompiler.options.networks import CompileOptions
+from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.seeds import generator
+from duacompiler.sizing.activations import Activations, Cost, affordable, edge_outputs
+from duacompiler.sizing.proving.proof import Proof
+from duacompiler.sizing.provocation import provoke
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """`sizing` may shape the counts, and is `held` itself where nothing is fitted to rows."""
+
+    bench: Workbench
+    held: Reference
+    sizing: Reference
+    contract: Contract
+    cost: Cost
+    proof: Proof | None
+
+
+def prepare(
+    source: OnnxFile,
+    imported: Model,
+    plain: Model,
+    options: CompileOptions,
+    executor: Executor | None,
+    fitted: bool,
+) -> Prepared:
+    """`plain` is the imported source with its filters. `fitted` says that some rows are needed for sizing."""
+    contract = Contract(
+        agreement=options.agreement,
+        delta=options.delta,
+        confidence=options.confidence,
+        batch=options.batch,
+        box=options.range if options.data is None or options.prove else None,
+        shapes=options.shape,
+    )
+    if options.draws:
+        require_enough_draws(options.draws, contract)
+    pool = Pool(
+        imported.network.inputs, contract, options.data, options.labels, generator(options.seed, "rows")
+    )
+    bench = Workbench(source, pool.probe, options.provider, options.seed, executor)
+    probe = bench.reference(pool.probe)
+    require_measurable(contract, probe)
+    cost = _probed_cost(imported, probe, bench)
+    proof = Proof(plain, pool.domain, options.provider) if options.prove and pool.domain else None
+
+    refine = partial(provoke, imported, options.provider, generator(options.seed, "provocation"))
+    split = pool.split(affordable(0.3, cost.row, 128, 1500), fitted, refine)
+    held = bench.reference(split.held)
+    sizing = bench.reference(split.sizing) if split.sizing else held
+    require_measurable(contract, held)
+    if proof and not all(proof.domain.contains(rows.examples) for rows in (held, sizing)):
+        raise DuacError("some of the data lie outside --range, which the proof covers; widen it")
+
+    contract = contract.replace(magnitudes=sizing.magnitudes())
+    if options.agreement is None and (options.epsilon or options.copies is None):
+        contract = contract.replace(epsilon=absolute(options.epsilon or DEFAULT_EPSILON, contract.magnitudes))
+    if split.sizing and pool.has_data:
+        contract = contract.replace(sizing_rows=row_marks(split.sizing.fingerprints()))
+    return Prepared(bench, held, sizing, contract, cost, proof)
+
+
+def _probed_cost(imported: Model, probe: Reference, bench: Workbench) -> Cost:
+    """Runs the imported model once, and refuses it if import has changed its outputs."""
+    names = list(dict.fromkeys([*probe.outputs, *edge_outputs(imported)]))
+    values, sizes = Activations(imported, names, bench.provider)(probe.examples), probe.magnitudes()
+    for name, error in probe.worst_errors(values).items():
+        if error > 0.05 * sizes[name] + 1e-5:
+            raise DuacError(
+                f"the output {name!r} changes by {error:.3g} when the model is brought to opset "
+                f"{imported.opsets['']}; export it again at that opset"
+            )
+    return Cost.of(imported, {name: value[0] for name, value in values.items()}, bench.batching is not None)

@@ -1,0 +1,33 @@
+"""What makes a draw with one look-up exact.
+
+A table with one outcome per cell is quick, but its probabilities are coarse. So each weight is *patched*
+with a small probability: drawn again, from a law that gives back exactly what the table left out. The gaps
+between patches are geometric, which finds them without visiting the weights between.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from duacompiler.exporting.builder import Builder
+from duacompiler.exporting.laws import gap_law
+from duacompiler.exporting.sweep import Sweeps
+from duacompiler.exporting.tables import Bulk
+
+
+def most_patches(bulk: Bulk, size: int) -> int:
+    """A number of patches that a large block exceeds with a probability below 10⁻¹¹."""
+    expected = bulk.rate * size
+    return 64 * math.ceil((expected + 8 * math.sqrt(expected)) / 64)
+
+
+def patches(b: Builder, sweeps: Sweeps, bulk: Bulk, blocks: int, size: int, dtype: DTypeLike) -> list[str]:
+    """The positions and the values of each block's patches. Those past its end repeat its first."""
+    most = most_patches(bulk, size)
+    gaps = sweeps.request([gap_law(bulk.rate)], None, (blocks, most), np.int32)
+    values = sweeps.request([bulk.rest], None, (blocks, most), dtype)
+    positions = b("Sub", b("CumSum", gaps, np.array(1)), np.int32(1))
+    inside = b.cast(b("Less", positions, np.int32(size)), np.int32)
+    order = b("Mul", inside, np.arange(most, dtype=np.int32))
+    return [b("GatherElements", part, order, axis=1) for part in (positions, values)]
