@@ -59,8 +59,8 @@ def merged_law(copies: int, drop_rate: float, merge: str = "mean") -> Discrete:
         return Discrete.of(kept / copies, np.exp(logs - logs.max()))
     skew = (drop_rate - keep) / deviation
     density = np.exp(-(_GRID**2) / 2 + skew * (_GRID**3 - 3 * _GRID) / 6)
-    cells, central = density * (BULK_CELLS / density.sum()), np.abs(_GRID) < 3
-    # Whole cells leave little for patches to do.
+    # Masses of whole cells, which together slightly overfill a bulk table, leave few weights to patch.
+    cells, central = density * (1.0035 * BULK_CELLS / density.sum()), np.abs(_GRID) < 3
     cells[central] = np.diff(np.rint(np.cumsum(cells[central])), prepend=0)
     law = Discrete.of(_GRID, cells)
     centered = law.values - np.average(law.values, weights=law.masses)

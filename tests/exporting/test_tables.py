@@ -51,7 +51,7 @@ def test_a_table_and_its_patches_together_give_each_outcome_its_words(copies, ra
     masses = (1 - patched) * np.bincount(np.searchsorted(law.values, bulk.outcomes), widths, len(law.values))
     masses[np.searchsorted(law.values, bulk.rest.values)] += patched * bulk.rest.masses
     assert np.abs(masses - law.masses).max() < 1
-    assert patched < 0.03
+    assert patched < (0.03 if copies * rate * (1 - rate) <= EXACT_VARIANCE else 0.005)
 
 
 @given(st.integers(1, 28000), rates)
