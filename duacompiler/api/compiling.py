@@ -135,8 +135,7 @@ def _dry_run(job: Job) -> Compiled:
 
 def _checked(job: Job) -> Compiled:
     options, held = job.options, job.held
-    for attempt, (risk, (model, contract)) in enumerate(zip(job.risks, job.attempts(), strict=False), 1):
-        contract = contract.replace(draws=job.draws(model))
+    for attempt, (model, contract, risk) in enumerate(job.checks(), 1):
         file = export_model(model, options.filters)
         # A mean export has no draws of its own, so its random twin stands in.
         twin = export_model(model, "random") if options.filters == "mean" else file

@@ -11,10 +11,7 @@ from duacompiler.api.preparation import prepare
 from duacompiler.checking.bounds import attempt_risks, fewest_draws
 from duacompiler.checking.contract import Contract
 from duacompiler.checking.reference import Reference
-from duacompiler.checking.terms import (
-    batch_of,
-    criterion_for,
-)
+from duacompiler.checking.terms import batch_of, criterion_for
 from duacompiler.explaining.explainer import Explainer
 from duacompiler.exporting.limits import check_limits
 from duacompiler.importing.importer import import_model
@@ -93,6 +90,18 @@ class Job:
                 model,
                 contract.replace(proved_bound=bound, exact=True) if bound <= contract.delta else contract,
             )
+
+    def checks(self) -> Iterator[tuple[Model, Contract, float]]:
+        """The attempts, with their draws and risks. One that is too large leaves the verdict to the last."""
+        for earlier, (risk, (model, contract)) in enumerate(zip(self.risks, self.attempts(), strict=False)):
+            try:
+                check_limits(model, self.options.filters)
+                draws = self.draws(model)
+            except TooLargeError:
+                if earlier:
+                    return
+                raise
+            yield model, contract.replace(draws=draws), risk
 
     def _draw_seconds(self, model: Model) -> float:
         filters = "random" if self.options.filters == "mean" else self.options.filters

@@ -55,17 +55,18 @@ def find_scale(family: Family, level: Callable[[Model, bool], float], start: flo
                 return scale
             precise = True
             continue
+        near = (0.8, 1.12) if precise else (0.7, 1.4)
         if found < 0.85 * mark_level:
             mark_level, mark_edges = found, edges
-        elif high == math.inf and found > 1.4 and edges > mark_edges * (8 if found < 10 else 1e8):
+        elif high == math.inf and found > near[1] and edges > mark_edges * (8 if found < 10 else 1e8):
             return scale
         low, high = (scale, high) if found > 1 else (low, scale)
         proposal = scale * float(np.clip(found**2, 1e-3, 1e3))
-        if precise and 0.8 < found < 1.12 and edges > 1.1 * family.smallest:
+        if precise and near[0] < found < near[1] and edges > 1.1 * family.smallest:
             return proposal
         if precise and high < 1.3 * low:
             return high
-        if not precise and (0.7 < found < 1.4 or high < 2 * low):
+        if not precise and (near[0] < found < near[1] or high < 2 * low):
             precise, low, high = True, 0.0, math.inf
         elif abs(edges - previous) < 0.02 * edges:  # Nearly all blocks still have their one copy.
             proposal = max(proposal, 4 * scale) if found > 1 else min(proposal, scale / 4)

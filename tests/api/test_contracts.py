@@ -9,6 +9,7 @@ from scipy import stats
 
 import duacompiler as duac
 from duacompiler.explaining.tolerance import with_true_rates
+from duacompiler.exporting import limits
 from tests.networks import mlp, normal, parse, run, seeded_draws, session
 
 SOURCE, ROWS, NEW = mlp(6, 8, 3), normal(900, 6), normal(32 * 400, 6, seed=1).reshape(400, 32, 6)
@@ -205,6 +206,20 @@ def test_a_truncated_expansion_meets_a_contract_only_above_its_bias():
     assert duac.compile(mlp(5, 1, last="Tanh"), epsilon="30%", **options).passed
     with pytest.raises(duac.ContractError, match="Would pass"):
         duac.compile(mlp(5, 1, last="Tanh"), epsilon="0.5%", **options)
+
+
+def test_a_failed_check_is_reported_though_the_next_attempt_would_be_too_large(monkeypatch):
+    source = mlp(5, 1, last="Tanh")
+    options = {"method": "subsets", "order": 0, "epsilon": "30%", "filters": "inputs"}
+    options |= {"data": normal(300, 5), "draws": 200}
+    first = duac.compile(source, dry_run=True, **options).report.filters
+    monkeypatch.setattr(limits, "MAX_FILTER_INPUTS", first)
+    with pytest.raises(duac.ContractError, match="Would pass") as failure:
+        duac.compile(source, **options)
+    assert (failure.value.report.attempts, failure.value.report.filters) == (1, first)
+    monkeypatch.setattr(limits, "MAX_FILTER_INPUTS", first - 1)
+    with pytest.raises(duac.TooLargeError):
+        duac.compile(source, **options)
 
 
 def test_a_mean_export_that_is_far_from_the_source_does_not_pass():

@@ -4,9 +4,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+import duacompiler as duac
+from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.sizing.allocation import Allocation
 from duacompiler.sizing.levels import level_counts
-from duacompiler.sizing.search import tail_level
+from duacompiler.sizing.search import Family, find_scale, tail_level
+from tests.networks import mlp
+
+
+def scale_found(bias):
+    """The search on one weight whose error is `bias` plus a noise of 1 at 1,000 copies."""
+    plain = duac.AttachFilters()(duac.load(mlp(1, 1)))
+    family = Family(lambda scale: duac.EdgeReplication(copies=max(1, round(scale)))(plain), 1)
+    return find_scale(family, lambda model, _: bias + (1000 / size_of(model).edges) ** 0.5, 16)
+
+
+@given(st.floats(0, 0.7))
+def test_the_search_lands_near_the_limit(bias):
+    assert bias + (1000 / scale_found(bias)) ** 0.5 == pytest.approx(1, abs=0.1)
+
+
+@given(st.floats(1.15, 9))
+def test_the_search_gives_up_soon_where_a_bias_exceeds_the_limit(bias):
+    assert scale_found(bias) < 1e7
 
 
 @pytest.mark.parametrize(("draws", "rate", "slack"), [(1500, 0.02, 0.04), (48, 0.004, 0.25)])
