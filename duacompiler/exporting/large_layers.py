@@ -8,11 +8,10 @@ from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
 from duacompiler.exporting.generator import nearest_divisor, outer, row_length
-from duacompiler.exporting.laws import Discrete, is_coin
-from duacompiler.exporting.patches import most_patches, patches
+from duacompiler.exporting.laws import Discrete
+from duacompiler.exporting.patches import bulk_for, most_patches, patches
 from duacompiler.exporting.randomness import Randomness
 from duacompiler.exporting.sampler import places_of
-from duacompiler.exporting.tables import bulk_of
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Port
 
@@ -80,14 +79,13 @@ def filtered_in_blocks(
             for part in shared.generator.columns(columns)
         ],
     )
-    # The tables of many laws would not stay in the cache, and a coin needs none.
-    bulk = None if which is not None or is_coin(laws) else bulk_of(laws[0])
+    bulk = bulk_for(laws) if which is None else None
     draw = shared.sampler.bulk(bulk, dtype) if bulk else shared.sampler.exact(laws, dtype)
     places = places_of(b, draw.middles, which)
     drawn = body.reshape(draw(body, words, places and by_block(places, np.int32), size), size)
     if bulk:
         most = most_patches(bulk, size)
-        positions, values = patches(b, shared.sweeps, bulk, blocks, size, dtype)
+        positions, values = patches(b, shared.sweeps.request, bulk, blocks, size, dtype)
         parts = scan.part(positions, np.int32, most), scan.part(values, dtype, most)
         drawn = body("ScatterElements", drawn, *parts)
     result = scan.of(body("Mul", by_block(weight, dtype), drawn))

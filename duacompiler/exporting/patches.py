@@ -6,14 +6,25 @@ between patches are geometric, which finds them without visiting the weights bet
 """
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder
-from duacompiler.exporting.laws import gap_law
-from duacompiler.exporting.sweep import Sweeps
-from duacompiler.exporting.tables import Bulk
+from duacompiler.exporting.laws import BULK_CELLS, Discrete, gap_law, is_coin
+from duacompiler.exporting.tables import Bulk, bulk_of
+
+Sample = Callable[[Sequence[Discrete], None, tuple[int, ...], DTypeLike], str]
+
+
+def bulk_for(laws: Sequence[Discrete]) -> Bulk | None:
+    """None where patching does not pay: a coin needs no table, and many tables would not stay in the cache.
+
+    A law with many outcomes would leave too many weights to patch.
+    """
+    pays = len(laws) == 1 and not is_coin(laws) and laws[0].cells <= BULK_CELLS // 4
+    return bulk_of(laws[0]) if pays else None
 
 
 def most_patches(bulk: Bulk, size: int) -> int:
@@ -22,11 +33,11 @@ def most_patches(bulk: Bulk, size: int) -> int:
     return 64 * math.ceil((expected + 8 * math.sqrt(expected)) / 64)
 
 
-def patches(b: Builder, sweeps: Sweeps, bulk: Bulk, blocks: int, size: int, dtype: DTypeLike) -> list[str]:
+def patches(b: Builder, sample: Sample, bulk: Bulk, blocks: int, size: int, dtype: DTypeLike) -> list[str]:
     """The positions and the values of each block's patches. Those past its end repeat its first."""
     most = most_patches(bulk, size)
-    gaps = sweeps.request([gap_law(bulk.rate)], None, (blocks, most), np.int32)
-    values = sweeps.request([bulk.rest], None, (blocks, most), dtype)
+    gaps = sample([gap_law(bulk.rate)], None, (blocks, most), np.int32)
+    values = sample([bulk.rest], None, (blocks, most), dtype)
     positions = b("Sub", b("CumSum", gaps, np.array(1)), np.int32(1))
     inside = b.cast(b("Less", positions, np.int32(size)), np.int32)
     order = b("Mul", inside, np.arange(most, dtype=np.int32))

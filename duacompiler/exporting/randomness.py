@@ -17,7 +17,7 @@ class Randomness:
         """Puts their nodes first in the graph. Without a `seed`, adds a random node, and gives its name."""
         pool, sweeps = self._root.child(), self._root.child()
         # The levels of a tree grow with its copies, and the form of a graph must not depend on those.
-        self.sweeps.finish(sweeps, together=not any(edge.wiring for edge in edges(model.network)))
+        self.sweeps.finish(sweeps, by_size=not any(edge.wiring for edge in edges(model.network)))
         if self.generator.used:
             seed, words = (seed, seed) if seed else random_seed(pool, model.opsets[""])
             self.generator.finish(pool, words)

@@ -11,10 +11,13 @@ from numpy.typing import DTypeLike
 from duacompiler.exporting.builder import Builder
 from duacompiler.exporting.generator import Generator
 from duacompiler.exporting.laws import Discrete
+from duacompiler.exporting.patches import bulk_for, patches
 from duacompiler.exporting.sampler import Sampler, places_of
+from duacompiler.exporting.tables import Bulk
 from duacompiler.ir_schemas.base import Array
 
 _MOST = 2**19  # Elements of a sweep, so that the passes over them stay in the cache
+_FEWEST_PATCHED = 2**17  # Fewer elements do not repay the nodes that patch them.
 _ROUND = 256  # A sweep is padded to a multiple of this, so that its words fill whole rows.
 
 
@@ -50,27 +53,37 @@ class Sweeps:
         self._requests[np.dtype(dtype), laws[0] if len(laws) == 1 else None].append(request)
         return request.name
 
-    def finish(self, b: Builder, together: bool) -> None:
+    def finish(self, b: Builder, by_size: bool) -> None:
+        """Unless `by_size`, the nodes are the same whatever the sizes of the requests."""
         for (dtype, _), requests in self._requests.items():
-            for sweep in _in_sweeps(requests, _MOST if together else 0):
-                self._draw(b, sweep, dtype)
+            for sweep in _in_sweeps(requests, _MOST if by_size else 0):
+                self._draw(b, sweep, dtype, by_size)
 
-    def _draw(self, b: Builder, requests: list[_Request], dtype: DTypeLike) -> None:
+    def _draw(self, b: Builder, requests: list[_Request], dtype: DTypeLike, by_size: bool) -> None:
         laws = list(dict.fromkeys(law for request in requests for law in request.laws))
-        draw, sizes = self._sampler.exact(laws, dtype), [request.size for request in requests]
+        sizes = [request.size for request in requests]
         padding = [_ROUND - sum(sizes) % _ROUND] if len(requests) > 1 else []
-        places = None
+        total, places = sum(sizes + padding), None
+        bulk = bulk_for(laws) if by_size and total >= _FEWEST_PATCHED else None
+        draw = self._sampler.bulk(bulk, dtype) if bulk else self._sampler.exact(laws, dtype)
         if len(laws) > 1:
             middles = dict(zip(laws, draw.middles, strict=True))
             parts = [request.places(b, middles) for request in requests]
             places = b("Concat", *parts, *(np.zeros(size, np.int32) for size in padding), axis=0)
-        total = sum(sizes + padding)
-        pieces = [draw(b, self._generator.words(b, total), places, total)]
+        drawn = draw(b, self._generator.words(b, total), places, total)
+        pieces = [self._patched(b, drawn, bulk, total, dtype) if bulk else drawn]
         if padding:
             whole, pieces = b.reshape(pieces[0], -1), [b.names("duac_piece") for _ in sizes + padding]
             b.add("Split", [whole, sizes + padding], pieces, {})
         for request, piece in zip(requests, pieces, strict=False):
             b.add("Reshape", [piece, request.shape], [request.name], {})
+
+    def _patched(self, b: Builder, drawn: str, bulk: Bulk, size: int, dtype: DTypeLike) -> str:
+        inner, later = Sweeps(self._root, self._generator, self._sampler), b.child()
+        found = patches(later, inner.request, bulk, 1, size, dtype)
+        inner.finish(b, by_size=True)
+        b.nodes += later.nodes
+        return b("ScatterElements", *(b.reshape(part, -1) for part in (drawn, *found)))
 
 
 def _in_sweeps(requests: list[_Request], most: int) -> Iterator[list[_Request]]:

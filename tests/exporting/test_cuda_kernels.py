@@ -42,6 +42,7 @@ KERNELS = {
 COUNTS = duac.EdgeReplication(per_block={"dense1": duac.Copies.of(np.resize([1, 2, 3], (733, 727)))})
 CASES = {
     "one copy": (mlp(40, 30, 4, opset=22), ["edge-replication"]),
+    "a patched sweep": (mlp(401, 399, 2), ["edge-replication:copies=30"]),
     "patches": (mlp(733, 727, 2), ["edge-replication:copies=30"]),
     "a count per weight": (mlp(733, 727, 2), [COUNTS]),
     "tree": (mlp(5, 6, 2), ["edge-replication:copies=4,topology=tree", "first-layer-precomposition"]),

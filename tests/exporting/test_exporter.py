@@ -70,7 +70,7 @@ def test_neither_nodes_nor_bytes_grow_with_the_copies(width):
     assert many.ByteSize() < 1.1 * few.ByteSize()
 
 
-@pytest.mark.parametrize("widths", [(40, 30), (1024, 512)])
+@pytest.mark.parametrize("widths", [(40, 30), (401, 399), (1024, 512)])
 def test_a_seed_is_one_draw_in_every_session_and_in_the_reference_runtime(widths):
     model, x = duac.export(replicated(mlp(*widths, 2), 40), "seeded"), normal(3, widths[0])
     first, again = (seeded_draws(model, 2, x=x) for _ in range(2))

@@ -147,16 +147,20 @@ def test_a_large_layer_is_drawn_in_independent_blocks(counts):
         assert not is_binomial(across_blocks, 4 * trials, 0.505)
 
 
+@pytest.mark.parametrize(("layers", "columns"), [(1, 2**15), (3, 2731)], ids=["in blocks", "in a sweep"])
 @pytest.mark.parametrize(("rate", "copies"), [(0.5, 40), (0.5, 9000), (1e-5, 3)])
-def test_patches_give_a_large_layer_its_tails(rate, copies):
-    model, _ = large_layer([copies], rate)
+def test_patches_give_many_weights_their_tails(rate, copies, layers, columns):
+    ir = duac.opt(
+        layers_of_ones(layers, columns), drop_rate=rate, passes=[duac.EdgeReplication(copies=copies)]
+    )
+    model = duac.export(ir, "seeded")
 
     def kept():
-        return np.rint(seeded_draws(model, 8, x=EYE) * (copies * (1 - rate)))
+        return np.rint(seeded_draws(model, 2**18 // (layers * columns), x=EYE) * (copies * (1 - rate)))
 
     assert is_binomial(kept(), copies, 1 - rate)
-    (scan,) = (node for node in model.graph.node if node.op_type == "Scan")
-    (patch,) = (node for node in scan.attribute[0].g.node if node.op_type == "ScatterElements")
+    graphs = [model.graph, *(node.attribute[0].g for node in model.graph.node if node.op_type == "Scan")]
+    (patch,) = (node for graph in graphs for node in graph.node if node.op_type == "ScatterElements")
     patch.op_type = "Identity"
     del patch.input[1:]
     assert not is_binomial(kept(), copies, 1 - rate)

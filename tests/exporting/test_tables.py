@@ -41,17 +41,29 @@ def test_any_law_fits_its_table(weights, skew):
     assert np.array_equal(masses_in_table(law, law.cells), law.masses)
 
 
-@given(st.integers(0, 30) | st.integers(1, 10**5) | st.integers(1, 10**15), rates)
-def test_a_table_and_its_patches_together_give_each_outcome_its_words(copies, rate):
-    law = merged_law(copies, rate)
+def patched_share(law, slack=1):
+    """Asserts that a table and its patches together give each outcome its words, to within `slack`."""
     bulk = bulk_of(law)
     gaps, widths = gap_law(bulk.rate), np.diff(cell_ends(len(bulk.outcomes) - 1), prepend=0)
     assert np.abs(gaps.masses / WORDS - stats.geom.pmf(gaps.values, bulk.rate)).max() < 2e-7
     patched = 1 / np.average(gaps.values, weights=gaps.masses)
     masses = (1 - patched) * np.bincount(np.searchsorted(law.values, bulk.outcomes), widths, len(law.values))
     masses[np.searchsorted(law.values, bulk.rest.values)] += patched * bulk.rest.masses
-    assert np.abs(masses - law.masses).max() < 1
-    assert patched < (0.03 if copies * rate * (1 - rate) <= EXACT_VARIANCE else 0.005)
+    assert np.abs(masses - law.masses).max() < slack
+    return patched
+
+
+@given(st.integers(0, 30) | st.integers(1, 10**5) | st.integers(1, 10**15), rates)
+def test_a_binomial_law_needs_few_patches(copies, rate):
+    exact = copies * rate * (1 - rate) <= EXACT_VARIANCE
+    assert patched_share(merged_law(copies, rate)) < (0.03 if exact else 0.005)
+
+
+@given(st.integers(1, 2044), st.sampled_from([0, 1, 4, 40]))
+def test_patches_make_any_law_of_few_outcomes_exact(outcomes, skew):
+    weights = np.random.default_rng(outcomes).random(outcomes) ** skew
+    # A patch's law is rounded to whole words too, and its likeliest outcome takes up the difference.
+    assert patched_share(Discrete.of(np.arange(outcomes), weights), slack=1 + 0.2 * outcomes / 2) < 0.2
 
 
 @given(st.integers(1, 28000), rates)
