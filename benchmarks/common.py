@@ -42,8 +42,8 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def side_by_side(calls: Sequence[Callable[[], object]], rounds: int, each: float) -> list[float]:
-    """Median seconds of each call. They take turns, after a pause in which idle threads fall asleep."""
+def side_by_side(calls: Sequence[Callable[[], object]], rounds: int, each: float) -> list[list[float]]:
+    """Each call's seconds by round. They take turns, after a pause in which idle threads fall asleep."""
     for call in (*calls, *calls):  # A session's first two runs lay out its memory.
         call()
     times: list[list[float]] = [[] for _ in calls]
@@ -54,7 +54,7 @@ def side_by_side(calls: Sequence[Callable[[], object]], rounds: int, each: float
             while sum(turn) < each:
                 turn.append(seconds(call))
             found.append(statistics.median(turn))
-    return [statistics.median(found) for found in times]
+    return times
 
 
 def process(*command: object) -> tuple[float, float]:

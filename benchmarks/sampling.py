@@ -22,8 +22,10 @@ def without_sampling(model: onnx.ModelProto) -> onnx.ModelProto:
     return model
 
 
-def runner(model: onnx.ModelProto, subject: Subject) -> Callable[[], object]:
-    return partial(ort.InferenceSession(model.SerializeToString()).run, None, subject.feeds(1))
+def runner(model: onnx.ModelProto, subject: Subject, threads: int = 0) -> Callable[[], object]:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    return partial(ort.InferenceSession(model.SerializeToString(), options).run, None, subject.feeds(1))
 
 
 def torch_draws(ir: duac.Model) -> Callable[[], object]:
@@ -51,22 +53,29 @@ def networks(subject: Subject) -> Iterator[tuple[str, duac.Model]]:
     yield "per weight, about 240", duac.EdgeReplication(per_block=counts)(plain)
 
 
+def speed_up(ours: list[float], theirs: list[float], digits: int) -> str:
+    """The median over the rounds, and their range."""
+    low, middle, high = np.quantile(np.divide(theirs, ours), [0, 0.5, 1])
+    return f"{middle:.{digits}f}× ({low:.{digits}f}–{high:.{digits}f})"
+
+
 def rows() -> Iterator[list[str]]:
     for subject in (make() for make in (lenet, resnet, minilm)):
         irs, forward = dict(networks(subject)), subject.forward(1)
-        calls = [
-            runner(change(onnx.load(subject.path)), subject)
-            for change in (without_sampling, with_stock_masks)
-        ]
+        plain, masked = (change(onnx.load(subject.path)) for change in (without_sampling, with_stock_masks))
+        calls = [runner(plain, subject), runner(masked, subject), runner(masked, subject, 1)]
         for ir in irs.values():
-            draw = torch_draws(ir)
-            calls += [runner(duac.export(ir), subject), lambda d=draw, f=forward: (d(), f())]
-        floor, mask, *times = side_by_side(calls, rounds=9, each=0.25)
-        for label, ours, binomial in zip(irs, times[::2], times[1::2], strict=True):
-            shown = [f"{float(f'{1e3 * t:.3g}'):,g}" for t in (ours, floor, mask, binomial)]
-            yield [subject.name, label, *shown, f"{mask / ours:.1f}×", f"{binomial / ours:.0f}×"]
+            model, draw = duac.export(ir), torch_draws(ir)
+            calls += [runner(model, subject), runner(model, subject, 1), lambda d=draw, f=forward: (d(), f())]
+        floor, mask, mask_alone, *times = side_by_side(calls, rounds=15, each=0.25)
+        for label, ours, alone, binomial in zip(irs, times[::3], times[1::3], times[2::3], strict=True):
+            shown = [f"{float(f'{1e3 * np.median(t):.3g}'):,g}" for t in (ours, floor, mask, binomial)]
+            ratios = speed_up(ours, mask, 1), speed_up(ours, binomial, 0), speed_up(alone, mask_alone, 1)
+            yield [subject.name, label, *shown, *ratios]
 
 
 def run() -> None:
     times = ["Ours, ms", "No sampling", "Stock mask", "PyTorch"]
-    table(["Model", "Copies", *times, "Over the mask", "Over PyTorch"], rows())
+    table(
+        ["Model", "Copies", *times, "Over the mask", "Over PyTorch", "Over the mask, one thread each"], rows()
+    )
