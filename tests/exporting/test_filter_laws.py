@@ -154,6 +154,7 @@ def test_patches_give_many_weights_their_tails(rate, copies, layers, columns):
         layers_of_ones(layers, columns), drop_rate=rate, passes=[duac.EdgeReplication(copies=copies)]
     )
     model = duac.export(ir, "seeded")
+    assert ("Scan" in {node.op_type for node in model.graph.node}) == (layers == 1)
 
     def kept():
         return np.rint(seeded_draws(model, 2**18 // (layers * columns), x=EYE) * (copies * (1 - rate)))
