@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from duacompiler.data.columns import positions
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 
@@ -37,12 +38,33 @@ def read_text(path: Path) -> str:
         raise DuacError(f"{path} is not UTF-8 text (byte {error.start}); save it again as UTF-8") from error
 
 
-def read_table(path: Path) -> Table:
-    """Skips empty rows, `#` comments, titles above the header, and the index column that pandas writes."""
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in ("", "nan", "<na>", "nat") or bool(_MISSING.fullmatch(cell.strip()))
+
+
+def read_column(path: Path) -> list[tuple[int, str]]:
+    """The cells of a file of one column, header included, each with its line."""
+    lines = read_text(path).split("\n")
+    try:
+        rows = list(_rows(lines, _separator(lines).replace(" ", ",")))
+    except csv.Error as error:
+        raise DuacError(f"{path} is not a CSV file: {error}") from error
+    skip = int(bool(rows) and len(rows[0][1]) == 2 and not rows[0][1][0])  # The index that pandas writes.
+    for line, cells in rows:
+        if len(cells) > skip + 1:
+            raise DuacError(f"{path}, line {line}: expected one column, found {len(cells)}")
+    return [(line, "".join(cells[skip:]).strip()) for line, cells in rows]
+
+
+def read_table(path: Path, columns: Sequence[str] = ()) -> Table:
+    """Skips empty rows, `#` comments, titles above the header, and the index column that pandas writes.
+
+    Of a table with a header, only the `columns` are read, in their order.
+    """
     lines = read_text(path).split("\n")
     separator = _separator(lines)
     try:
-        return _table(path, _rows(lines, separator), _decimal_mark(path, lines, separator))
+        return _table(path, _rows(lines, separator), _decimal_mark(path, lines, separator), columns)
     except csv.Error as error:
         raise DuacError(f"{path} is not a CSV file: {error}") from error
 
@@ -116,6 +138,10 @@ def _is_heading(cells: list[str], to_number: ToNumber, first: bool) -> bool:
     return len(words) * 2 > len(filled) or numbered
 
 
+def _names_all(cells: list[str], columns: Sequence[str]) -> bool:
+    return bool(columns) and {cell.strip() for cell in cells}.issuperset(columns)
+
+
 def _header(path: Path, headings: list[Row], width: int) -> list[str] | None:
     """The last row of text above the numbers, unless it is a title."""
     if not headings:
@@ -130,34 +156,39 @@ def _header(path: Path, headings: list[Row], width: int) -> list[str] | None:
     return [cell.strip() for cell in cells]
 
 
-def _table(path: Path, rows: Iterator[Row], decimal: str) -> Table:
+def _table(path: Path, rows: Iterator[Row], decimal: str, columns: Sequence[str]) -> Table:
     to_number = _number_reader(decimal)
     headings: list[Row] = []
     for first in rows:
-        if not _is_heading(first[1], to_number, not headings):
+        if headings and _names_all(headings[-1][1], columns):
+            break
+        if not (_names_all(first[1], columns) or _is_heading(first[1], to_number, not headings)):
             break
         headings.append(first)
     else:
         raise DuacError(f"{path} holds no row of numbers")
     header = _header(path, headings, len(first[1]))
     skip, width = int(header is not None and not header[0]), len(header or first[1])
+    chosen = [skip + index for index in positions(header[skip:], columns)] if header else list(range(width))
+    needed = max(chosen, default=0) + 1
     values: list[Array] = []
     lines: list[int] = []
     for line, cells in chain([first], rows):
-        if len(cells) != width:
+        if not needed <= len(cells) <= width:
             raise DuacError(
                 f"{path}, line {line}: expected {width} columns, found {len(cells)}; give every row a number "
                 "in each column"
             )
-        row = _plain_numbers(cells[skip:]) if decimal == "." else None
-        if row is None and None in (row := list(map(to_number, cells[skip:]))):
-            column = skip + row.index(None)
+        kept = [cells[index] for index in chosen]
+        row = _plain_numbers(kept) if decimal == "." else None
+        if row is None and None in (row := list(map(to_number, kept))):
+            column = chosen[row.index(None)]
             raise DuacError(
                 f"{path}, line {line}, column {column + 1}: expected a number, not {cells[column]!r:.60}"
             )
         values.append(np.array(row))
         lines.append(line)
-    return Table(header and header[skip:], np.stack(values), lines)
+    return Table(header and [header[index] for index in chosen], np.stack(values), lines)
 
 
 def _plain_numbers(cells: list[str]) -> list[float | None] | None:

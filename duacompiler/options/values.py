@@ -128,7 +128,7 @@ def shapes(value: Any) -> dict[str, tuple[int, ...]]:
         if not all("=" in item for item in several(value)):
             raise ValueError("expected NAME=1,3,64,64")
         value = dict(item.rsplit("=", 1) for item in several(value))
-    return {name: tuple(map(whole(1), items(shape))) for name, shape in value.items()}
+    return {name: tuple(map(whole(0), items(shape))) for name, shape in value.items()}
 
 
 def file_or_arrays(*suffixes: str) -> Any:

@@ -118,3 +118,78 @@ def test_nothing_is_ever_unpickled(tmp_path, form):
     with pytest.raises(duac.DuacError, match="Python objects"):
         taken(path, port("N"))
     assert not (tmp_path / "sprung").exists()
+
+
+def saved(folder, text):
+    (folder / "file.csv").write_text(text)
+    return folder / "file.csv"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a,b\n1,2\n", "b,a\n2,1\n", "who,b,town,note,a,more\nAda,2,Rome,new,1,\n", "1,2\n", ",0,1\n0,1,2\n"],
+)
+def test_columns_are_matched_by_name(text, tmp_path):
+    dataset = Dataset(saved(tmp_path, text), None, [port("N", 2)], {}, columns=("a", "b"))
+    assert dataset.take(np.arange(dataset.size)).arrays["x"].tolist() == [[[1, 2]]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"), [("a,c\n1,2\n", "lack the column 'b'"), ("a,b,a\n1,2,3\n", "are named 'a'")]
+)
+def test_a_missing_or_repeated_column_is_named(text, message, tmp_path):
+    with pytest.raises(duac.DuacError, match=message):
+        Dataset(saved(tmp_path, text), None, [port("N", 2)], {}, columns=("a", "b"))
+
+
+def test_only_a_header_gives_names(tmp_path):
+    assert Dataset(saved(tmp_path, "p,q\n1,2\n"), None, [port("N", 2)], {}).columns == ("p", "q")
+    assert Dataset(np.ones((1, 2)), None, [port("N", 2)], {}, columns=("p", "q")).columns == ()
+
+
+def groups_of(given, folder):
+    groups = saved(folder, given) if isinstance(given, str) else given
+    return Dataset(np.ones(3), None, [port("N")], {}, groups=groups).groups
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        [7, 3, 7],
+        np.array([["b"], ["a"], ["b"]], object),
+        "7\n3\n7\n",
+        "patient\np7\np3\np7\n",
+        "Ada King\nBo\nAda King",
+        "name\nAda\nBo\nAda",
+        ",id\n0,7\n1,3\n2,7\n",
+        f"{2**60}\n{2**60 + 1}\n{2**60}\n",
+    ],
+)
+def test_forms_of_groups(given, tmp_path):
+    groups = groups_of(given, tmp_path)
+    assert groups.dtype == np.int64 and groups.tolist() == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ([1, 2], "3 examples, not for 2"),
+        ("patient\np1\np2\n", "not for 2"),
+        ("1\n2\n3\n4\n", "not for 4"),
+        ([1, np.nan, 2], "row 2: the group is missing"),
+        (["a", None, "b"], "row 2: the group is missing"),
+        ("id\n1\nNA\n2\n", "line 3: the group is missing"),
+        ("1,2\n1,2\n1,2\n", "line 1: expected one column"),
+        (np.ones((3, 2)), "one column"),
+    ],
+)
+def test_wrong_groups(given, message, tmp_path):
+    with pytest.raises(duac.DuacError, match=message):
+        groups_of(given, tmp_path)
+
+
+def test_every_row_has_a_fingerprint_beside_an_empty_cache():
+    ports = port("N"), port("N", "past", 4, name="cache")
+    dataset = Dataset({"x": [1, 2, 1], "cache": np.zeros((3, 0, 4))}, None, ports, {"cache": (1, 0, 4)})
+    first, second, third = dataset.fingerprints()
+    assert first == third != second and dataset.take(np.arange(3)).feeds(0)["cache"].shape == (1, 0, 4)
