@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
+from duacompiler.runtime.closeness import gaps, rounding_scale
 from duacompiler.runtime.examples import Examples, batch_axis
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_port
@@ -47,5 +48,5 @@ def find_batching(
 def _close(found: Array, expected: Array) -> bool:
     if expected.dtype.kind != "f":
         return np.array_equal(found, expected)
-    tolerance = max(1e-5, 2 * float(np.finfo(expected.dtype).eps)) * float(np.abs(expected).max(initial=0))
-    return bool(np.all(np.abs(found - expected) <= tolerance))
+    tolerance = max(1e-5, 2 * float(np.finfo(expected.dtype).eps))
+    return bool(np.all(gaps(found, expected) <= tolerance * rounding_scale(expected)))

@@ -6,20 +6,27 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 
 from duacompiler.files import Staging
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.runtime.external_data import DataFiles, external_tensors
+from duacompiler.runtime.messages import readable
 
 # Shape inference reads small tensors, such as shapes and axes, so those stay in the graph.
 _SMALL = 1024
+_SMALL_INT64 = 2**20  # It also reads the sizes of a Split, which may have one for every layer.
 _ALIGNMENT = 4096
 MAX_INLINE_BYTES = 2**31 - 2**26
 
 
 def is_large(dtype: "np.dtype[np.generic]", size: int) -> bool:
-    return size > _SMALL and dtype.kind in "fiub" and dtype.isbuiltin == 1
+    return (
+        size > (_SMALL_INT64 if dtype == np.int64 else _SMALL)
+        and dtype.kind in "fiub"
+        and dtype.isbuiltin == 1
+    )
 
 
 def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
@@ -39,31 +46,31 @@ def node_reads(node: onnx.NodeProto) -> set[str]:
 class OnnxFile:
     """`arrays` are initializers that `proto` lacks. `path` names a file with exactly this content.
 
-    `parts` are the files that it was read from, external data included.
+    `parts` are the files that it was read from, external data included. `linked` says that some were
+    reached through links, which onnxruntime may not follow.
     """
 
     proto: onnx.ModelProto
     arrays: dict[str, Array] = field(default_factory=dict)
     path: Path | None = None
     parts: tuple[Path, ...] = ()
+    linked: bool = False
 
     @classmethod
     def load(cls, model: Path | onnx.ModelProto) -> "OnnxFile":
         path = model if isinstance(model, Path) else None
-        folder = str(path.parent) if path else ""
         try:
             proto = onnx.load(model, "protobuf", False) if isinstance(model, Path) else _copy(model)
         except OSError:
             raise
         except Exception as error:
-            raise DuacError(f"{path} is not an ONNX model, or is truncated: {error}") from error
+            raise DuacError(f"{path} is not an ONNX model, or is truncated") from error
         if not proto.graph.output or not proto.opset_import:
             raise DuacError(
                 f"{path or 'this'} is not an ONNX model, or is truncated: it has no graph or opset"
             )
         arrays: dict[str, Array] = {}
-        stored = (entry for tensor in proto.graph.initializer for entry in tensor.external_data)
-        external = sorted({Path(folder, str(entry.value)) for entry in stored if entry.key == "location"})
+        data = DataFiles(path)
         try:
             tensors = proto.graph.initializer
             for position in reversed(range(len(tensors))):
@@ -72,15 +79,16 @@ class OnnxFile:
                     # Reading a copy keeps external bytes out of the graph's memory.
                     single = onnx.TensorProto()
                     single.CopyFrom(tensor)
-                    arrays[tensor.name] = numpy_helper.to_array(single, folder)
+                    arrays[tensor.name] = numpy_helper.to_array(single, data.locate(single))
                     del tensors[position]
-            onnx.load_external_data_for_model(proto, folder)
+            for tensor in external_tensors(proto):
+                external_data_helper.load_external_data_for_tensor(tensor, data.locate(tensor))
         except Exception as error:
             raise DuacError(
                 f"cannot read the weights of {path or 'the model'}; external data must be whole, and in "
-                f"the model's folder: {error}"
+                f"the model's folder: {readable(error)}"
             ) from error
-        return cls(_copy(proto), arrays, path, (path, *external) if path else ())
+        return cls(_copy(proto), arrays, path, (path, *data.paths) if path else (*data.paths,), data.linked)
 
     @property
     def metadata(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ import numpy as np
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
+from duacompiler.ir_schemas.wording import spelled
 from duacompiler.runtime.examples import Examples
 from duacompiler.runtime.manifest import MANIFEST_KEY, Manifest, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
@@ -46,10 +47,15 @@ def _as_array(name: str, value: Any) -> Array:
 def joined(parts: Sequence[Outputs]) -> Outputs:
     if len(parts) == 1:
         return parts[0]
-    try:
-        return {name: np.concatenate([outputs[name] for outputs in parts]) for name in parts[0]}
-    except ValueError as error:
-        raise DuacError("the model's outputs change shape from run to run") from error
+    for name in parts[0]:
+        if len(shapes := sorted({outputs[name].shape[1:] for outputs in parts})) > 1:
+            raise DuacError(
+                f"the shape of the output {name!r} depends on the values that the model computes, such as "
+                f"{spelled(shapes[0])} and {spelled(shapes[-1])}, so its errors cannot be measured; export "
+                "the model without that output, or cut it before the step that selects values, for example "
+                "with onnx.utils.extract_model"
+            )
+    return {name: np.concatenate([outputs[name] for outputs in parts]) for name in parts[0]}
 
 
 class Runner:

@@ -15,7 +15,8 @@ from onnx import helper
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Layer, Port
-from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.messages import readable
+from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
 from duacompiler.runtime.protos import make_model, make_node, to_tensor, to_value_info
 
 ort.disable_telemetry_events()
@@ -60,7 +61,7 @@ class Session:
             options.enable_cpu_mem_arena = False
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         model: str | bytes = str(file.path)
-        if file.path is None:
+        if file.path is None or file.linked:
             model = file.with_references("memory").SerializeToString()
             # onnxruntime borrows these, so they must live as long as the session.
             self._arrays = [np.ascontiguousarray(array) for array in file.arrays.values()]
@@ -75,10 +76,15 @@ class Session:
         try:
             self._session = ort.InferenceSession(model, options, [(name, settings)], enable_fallback=0)
         except Exception as error:
-            raise RunError(f"onnxruntime cannot load {file.path or 'the model'}: {_brief(error)}") from error
+            cause = readable(error, all_nodes(file.proto.graph.node))
+            raise RunError(
+                f"onnxruntime cannot load {file.path or 'the model'}: {cause}; export the model again, with "
+                "operators, types and shapes that onnxruntime supports"
+            ) from error
         if name not in self._session.get_providers():
             raise RunError(f"onnxruntime could not start the provider {provider!r}; check its libraries")
         self.outputs = [value.name for value in file.proto.graph.output]
+        self._graph = file.proto.graph
         self._quiet = ort.RunOptions()
         self._quiet.log_severity_level = 4
 
@@ -106,15 +112,15 @@ class Session:
         try:
             return dict(zip(self.outputs, self._session.run(self.outputs, feeds, self._quiet), strict=True))
         except Exception as error:
-            raise RunError(f"onnxruntime cannot run the model on these inputs: {_brief(error)}") from error
+            cause = readable(error, all_nodes(self._graph.node))
+            raise RunError(
+                f"onnxruntime cannot run the model on these inputs: {cause}; give inputs of the shapes and "
+                "values that the model was made for"
+            ) from error
 
 
 def cpu_fallback(file: OnnxFile, provider: str) -> tuple[str, ...]:
     return () if provider_name(provider) == _CPU else tuple(Session(file, provider).operators_on_cpu())
-
-
-def _brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:600]
 
 
 def evaluate(

@@ -60,3 +60,13 @@ def test_external_data_come_in_and_go_out_to_another_folder(tmp_path, monkeypatc
     np.testing.assert_allclose(run(tmp_path / "out" / "c.onnx", x=x), expected, atol=0.05)
     with pytest.raises(duac.DuacError, match="external data"):
         duac.compile(path)
+
+
+@pytest.mark.parametrize("mask", [-np.inf, -1e9])
+@pytest.mark.parametrize(("step", "batched"), [("Tanh", True), ("Softmax <axis = 0>", False)])
+def test_a_mask_neither_prevents_batches_nor_hides_that_examples_mix(mask, step, batched):
+    source = parse(
+        f"g (float[N, 3] x) => (float[N, 3] y) {{ h = {step} (x)  y = Add (h, m) }}",
+        m=np.float32([0, 0, mask]),
+    )
+    assert (find_batching(OnnxFile.load(source), Examples({"x": normal(7, 1, 3)})) is not None) == batched
