@@ -35,7 +35,7 @@ def example_shapes(ports: Sequence[Port], given: Mapping[str, tuple[int, ...]]) 
                 )
             shape = given[port.name]
         axis = batch_axis(port)
-        shapes[port.name] = shape and tuple(1 if i == axis else size for i, size in enumerate(shape))
+        shapes[port.name] = shape and tuple(1 if i == axis and n != 0 else n for i, n in enumerate(shape))
     return shapes
 
 
@@ -65,6 +65,11 @@ def as_rows(array: Array, port: Port, wanted: Shape | None) -> Array:
         return array[:, None]
     if (shape := _filled(array.shape[1:], wanted)) is not None:
         return array.reshape(len(array), *shape)
+    if 0 in array.shape[1:] and port.shape is not None:
+        # An axis of length zero holds no examples, even if it is the only open one.
+        declared = tuple(size if isinstance(size, int) else None for size in port.shape)
+        if _matches(array.shape[1:], declared):
+            return array
     if wanted and wanted[0] and (shape := _filled(array.shape[1:], wanted[1:])) is not None:
         # A model whose batch size is fixed above 1 runs each example as a whole batch.
         return np.broadcast_to(array.reshape(len(array), 1, *shape), (len(array), wanted[0], *shape))

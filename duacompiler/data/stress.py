@@ -45,10 +45,14 @@ class Domain:
                     f"give --data, or its sizes with --shape {port.name}=1,..."
                 )
             shapes[port.name] = tuple(size or 0 for size in shape)
-            if not 0 < math.prod(shapes[port.name]) <= MAX_STRESS_BYTES // 2**10:
+            if math.prod(shapes[port.name]) > MAX_STRESS_BYTES // 2**10:
                 raise TooLargeError(f"the input {port.name!r} of shape {spelled(shape)} needs --data")
             if np.abs(box).max() > np.finfo(str(port.dtype)).max:
                 raise DuacError(f"--range passes the largest {port.dtype} value")
+        if not any(map(math.prod, shapes.values())):
+            raise DuacError(
+                "every input has an axis of length zero, so there is nothing to vary; check --shape"
+            )
         low, high = (_spread(np.array(end), shapes) for end in box)
         return cls(low, high, {port.name: str(port.dtype) for port in ports})
 
@@ -71,7 +75,7 @@ class Domain:
         arrays = {}
         for name, low in self.low.items():
             arrays[name] = np.empty((count, *low.shape), self.dtypes[name])
-            for rows in np.array_split(arrays[name], -(-count * low.size // _CHUNK)):
+            for rows in np.array_split(arrays[name], -(-count * low.size // _CHUNK)) if low.size else ():
                 rows[:] = _mixture(len(rows), low, self.high[name], rng)
         return Examples(arrays)
 
@@ -82,10 +86,12 @@ def _spread(end: Array, shapes: dict[str, tuple[int, ...]]) -> dict[str, Array]:
     if end.size == sum(sizes):
         parts = np.split(end, np.cumsum(sizes)[:-1])
         return {name: part.reshape(shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
-    if end.size > 1 and any(shape.count(end.size) != 1 for shape in shapes.values()):
+    if end.size > 1 and any(shape.count(end.size) != 1 for shape in shapes.values() if all(shape)):
         raise DuacError(f"--range has {end.size} values at an end, but an example has {sum(sizes)} features")
     return {
         name: np.broadcast_to(end.reshape([end.size if n == end.size else 1 for n in shape]), shape)
+        if all(shape)
+        else np.empty(shape)
         for name, shape in shapes.items()
     }
 
