@@ -1,16 +1,25 @@
 """Brings a source to one flat dialect: no local functions, and an opset that the generator can use."""
 
+from collections.abc import Iterator
+
 import onnx
 import onnx.inliner
 import onnx.version_converter
 
+from duacompiler.importing.editing import Editor
+from duacompiler.importing.old_operators import rules_for
+from duacompiler.importing.unfusing import UNFUSINGS
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
+from duacompiler.runtime.messages import node_label, readable
 from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
-from duacompiler.runtime.protos import to_array, to_value_info
+from duacompiler.runtime.protos import to_value_info
 
 OLDEST_OPSET = 7
 EXPORT_OPSET = 18
+_HIDDEN = "duac.hidden"
+# Operators that got another meaning in some opset, and that no rule of our own rewrites.
+_REDEFINED = {"Scan": 9, "OneHot": 11, "RoiAlign": 16}
 
 
 def upgraded(file: OnnxFile) -> onnx.ModelProto:
@@ -31,37 +40,50 @@ def upgraded(file: OnnxFile) -> onnx.ModelProto:
         raise DuacError(f"the model has opset {version}; export it again at opset {OLDEST_OPSET} or later")
     del proto.opset_import[:]
     proto.opset_import.extend(onnx.helper.make_opsetid(*entry) for entry in opsets.items())
+    for node in _nodes(proto):
+        if node.domain == "ai.onnx":
+            node.domain = ""
     try:
         if proto.functions:
             proto = onnx.inliner.inline_local_functions(proto, convert_version=True)
+        proto = onnx.shape_inference.infer_shapes(proto)
         if version < EXPORT_OPSET:
-            proto = _convert(proto, version)
-        return onnx.shape_inference.infer_shapes(proto)
+            proto = _converted(proto, version)
+        edited = Editor(proto.graph, rules_for(version) | UNFUSINGS).apply()
+        return onnx.shape_inference.infer_shapes(proto) if edited or version < EXPORT_OPSET else proto
     except Exception as error:
         raise DuacError(
-            f"cannot upgrade the model from opset {version}; export it again at opset {EXPORT_OPSET}: {error}"
+            f"cannot upgrade the model from opset {version}: {readable(error, _nodes(file.proto))}; export "
+            f"it again at opset {max(version, EXPORT_OPSET)}"
         ) from error
 
 
-def _convert(proto: onnx.ModelProto, version: int) -> onnx.ModelProto:
+def redefined(file: OnnxFile) -> str | None:
+    """A node whose meaning the upgrade may change, if there is one."""
+    opsets = [entry.version for entry in file.proto.opset_import if entry.domain in ("", "ai.onnx")]
+    version = min(opsets, default=EXPORT_OPSET)
+    changed = {op for op, since in _REDEFINED.items() if version < since}
+    return next((node_label(node) for node in _nodes(file.proto) if node.op_type in changed), None)
+
+
+def _nodes(proto: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    yield from all_nodes(proto.graph.node)
+    for function in proto.functions:
+        yield from all_nodes(function.node)
+
+
+def _converted(proto: onnx.ModelProto, version: int) -> onnx.ModelProto:
+    """The converter skips other domains. So one hides the nodes that have rules of our own, and those that
+    onnxruntime knows in an opset that lacks them, such as the LayerNormalization that its optimizer writes.
+    """
+    own = rules_for(version)
+    proto.opset_import.append(onnx.helper.make_opsetid(_HIDDEN, 1))
+    for node in _nodes(proto):
+        if not node.domain and (("", node.op_type) in own or not onnx.defs.has(node.op_type, version)):
+            node.domain, node.op_type = _HIDDEN, _HIDDEN + node.op_type
     proto = onnx.version_converter.convert_version(proto, EXPORT_OPSET)
-    if version < 11:
-        _restore_resize(proto.graph)
+    for node in _nodes(proto):
+        if node.domain == _HIDDEN:
+            node.domain, node.op_type = "", node.op_type.removeprefix(_HIDDEN)
+    del proto.opset_import[[entry.domain for entry in proto.opset_import].index(_HIDDEN)]
     return proto
-
-
-def _restore_resize(graph: onnx.GraphProto) -> None:
-    """The converter leaves Resize with the defaults of opset 11, which sample other points."""
-    nodes = list(all_nodes(graph.node))
-    tensors = {tensor.name: tensor for tensor in graph.initializer}
-    tensors |= {node.output[0]: node.attribute[0].t for node in nodes if node.op_type == "Constant"}
-    for node in nodes:
-        if node.op_type == "Resize" and not node.domain:
-            shrinks = node.input[2] in tensors and to_array(tensors[node.input[2]]).min() < 1
-            kept = [attribute for attribute in node.attribute if attribute.name == "mode"]
-            old = {
-                "coordinate_transformation_mode": "asymmetric",
-                "nearest_mode": "ceil" if shrinks else "floor",
-            }
-            del node.attribute[:]
-            node.attribute.extend([*kept, *(onnx.helper.make_attribute(*item) for item in old.items())])

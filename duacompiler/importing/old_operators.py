@@ -1,0 +1,61 @@
+"""Old operators that onnx's converter would change or break, written out in opset 18."""
+
+from functools import partial
+
+import numpy as np
+import onnx
+
+from duacompiler.importing.editing import Editor, Rule, attributes_of
+
+
+def _over_flattened_axes(node: onnx.NodeProto, editor: Editor) -> None:
+    """Before opset 13, Softmax and its kin treat all axes from `axis` on as one."""
+    x, axis = node.input[0], attributes_of(node).get("axis", 1)
+    if axis == -1 or axis + 1 == editor.rank(x):
+        editor.add(node.op_type, x, name=node.name, axis=-1)
+    else:
+        flat = editor.add(node.op_type, editor.add("Flatten", x, axis=axis), name=node.name, axis=-1)
+        editor.add("Reshape", flat, editor.add("Shape", x), allowzero=1)
+
+
+def _clip(node: onnx.NodeProto, editor: Editor) -> None:
+    x, given = node.input[0], attributes_of(node)
+    bounds = [editor.like(given[end], x) if end in given else "" for end in ("min", "max")]
+    editor.add("Clip", x, *bounds, name=node.name)
+
+
+def _pad(node: onnx.NodeProto, editor: Editor) -> None:
+    x, given = node.input[0], attributes_of(node)
+    operands = [x, editor.constant(np.array(given["pads"], np.int64))]
+    operands += [editor.like(given["value"], x)] if given.get("value") else []
+    editor.add("Pad", *operands, name=node.name, mode=given.get("mode", "constant"))
+
+
+def _resize(node: onnx.NodeProto, editor: Editor) -> None:
+    """Before opset 11, the nearest point is the next one on an axis that shrinks, and else the last one."""
+    x, given = node.input[0], attributes_of(node)
+    known = np.array(given["scales"], np.float32) if "scales" in given else editor.stored(node.input[1])
+    scales = editor.constant(np.asarray(known)) if "scales" in given else node.input[1]
+    mode = given.get("mode", b"nearest").decode().replace("bilinear", "linear")
+    resize = partial(editor.add, "Resize", mode=mode, coordinate_transformation_mode="asymmetric")
+    if mode != "nearest" or node.op_type == "Upsample" or (known is not None and known.min() >= 1):
+        resize(x, "", scales, name=node.name, nearest_mode="floor")
+    elif known is not None and known.max() <= 1:
+        resize(x, "", scales, name=node.name, nearest_mode="ceil")
+    else:
+        one = editor.constant(np.ones((), np.float32))
+        shrunk = resize(x, "", editor.add("Min", scales, one), nearest_mode="ceil")
+        resize(shrunk, "", editor.add("Max", scales, one), name=node.name, nearest_mode="floor")
+
+
+# Each operator, with the first opset from which the converter keeps its meaning.
+_RULES: dict[str, tuple[int, Rule]] = {
+    **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), (13, _over_flattened_axes)),
+    **dict.fromkeys(("Resize", "Upsample"), (11, _resize)),
+    "Clip": (11, _clip),
+    "Pad": (11, _pad),
+}
+
+
+def rules_for(opset: int) -> dict[tuple[str, str], Rule]:
+    return {("", op): rule for op, (since, rule) in _RULES.items() if opset < since}

@@ -1,0 +1,67 @@
+"""An old file keeps its meaning. The oracle is onnxruntime on that file."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import duacompiler as duac
+from duacompiler.importing.importer import import_model
+from duacompiler.runtime.onnx_file import OnnxFile
+from tests.networks import normal, parse, run
+
+
+def assert_kept(step, opset, dtype=np.float32, shape="[1, 2, 5, 4]", **tensors):
+    kind = {np.float16: "float16", np.float32: "float"}[dtype]
+    text = f"g ({kind}{shape} x) => ({kind}[A, B, C, D] y) {{ h = MatMul (x, w)  {step} }}"
+    source, x = parse(text, opset, w=normal(4, 4, dtype=dtype), **tensors), normal(1, 2, 5, 4, dtype=dtype)
+    found = run(duac.export(import_model(OnnxFile.load(source)), "mean"), x=x)
+    np.testing.assert_allclose(found, run(source, x=x), atol=1e-5 if dtype == np.float32 else 2e-2)
+
+
+@given(
+    scales=st.lists(st.sampled_from([0.4, 0.5, 0.7, 1, 1.3, 2, 2.5]), min_size=2, max_size=2),
+    mode=st.sampled_from(["nearest", "linear"]),
+    computed=st.booleans(),
+)
+def test_resize_rounds_each_axis_its_own_way(scales, mode, computed):
+    step = f'r = Abs (s)  y = Resize <mode = "{mode}"> (h, {"r" if computed else "s"})'
+    assert_kept(step, 10, s=np.float32([1, 1, *scales]))
+
+
+@given(
+    op=st.sampled_from(["Softmax", "LogSoftmax", "Hardmax"]),
+    axis=st.integers(-4, 3),
+    opset=st.sampled_from([7, 11, 12]),
+    shape=st.sampled_from(["[1, 2, 5, 4]", "[]"]),
+)
+def test_the_softmax_family_flattens(op, axis, opset, shape):
+    assert_kept(f"y = {op} <axis = {axis if opset > 10 else axis % 4}> (h)", opset, shape=shape)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(
+    ("opset", "step"),
+    [
+        (7, "y = Clip <min = -0.5, max = 0.75> (h)"),
+        (10, "y = Clip <max = 1e30> (h)"),
+        (9, "y = Pad <pads = [0, 0, 1, 0, 0, 0, 2, 1], value = 1.5> (h)"),
+        (10, 'y = Pad <pads = [0, 0, 1, 0, 0, 0, 2, 1], mode = "reflect"> (h)'),
+        (7, 'y = Upsample <scales = [1.0, 1.0, 1.5, 3.0]> (h)'),
+        (7, "y = Dropout <ratio = 0.3> (h)"),
+        (9, "y = Slice <starts = [1], ends = [3], axes = [2]> (h)"),
+        (9, "y, i = TopK <k = 2> (h)"),
+        (11, "y, z = Split <axis = 3> (h)"),
+        (11, "y = ReduceSum <axes = [1]> (h)"),
+        (7, "y = BatchNormalization (h, c, c, c, c)"),
+        (7, "y = AveragePool <kernel_shape = [2, 2], pads = [1, 1, 0, 0]> (h)"),
+        (9, "y = ThresholdedRelu <alpha = 0.5> (h)"),
+        (12, "y = LayerNormalization <axis = -1> (h, g)"),
+        (12, "y = SimplifiedLayerNormalization <axis = -1> (h, g)"),
+        (11, "u = com.microsoft.Gelu (h)  y = Softmax <axis = 2> (u)"),
+        (9, "u = com.microsoft.Gelu (h)  y = Clip <min = 0.25> (u)"),
+        (10, "y = If <then_branch = a () => (p) { p = Softmax <axis = 1> (h) }, else_branch = b () => (q) { q = Clip <min = 0.0> (h) }> (yes)"),
+    ],
+)  # fmt: skip
+def test_old_operators_in_each_float_type(opset, step, dtype):
+    assert_kept(step, opset, dtype, c=np.array([0.5, 2], dtype), g=normal(4, dtype=dtype), yes=True)
