@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 
 from duacompiler.api.common import ModelSource, opened, protect
+from duacompiler.checking.faithful import require_faithful
 from duacompiler.exporting.exporter import export_model
 from duacompiler.files import staged
 from duacompiler.importing.importer import as_source, import_model
@@ -36,7 +37,13 @@ def _read(source: ModelSource | Model) -> tuple[Model | OnnxFile, tuple[Path, ..
 
 
 def _imported(model: Model | OnnxFile) -> Model:
-    return model if isinstance(model, Model) else import_model(as_source(model))
+    """The IR, once a run has shown that it computes what the file does."""
+    if isinstance(model, Model):
+        return model
+    source = as_source(model)
+    imported = import_model(source)
+    require_faithful(source, imported, None, "cpu")
+    return imported
 
 
 def load(model: ModelSource | Model) -> Model:
@@ -98,4 +105,4 @@ def inspect(source: ModelSource | Model) -> str:
     model = _read(source)[0]
     if isinstance(model, OnnxFile) and (manifest := compiled_manifest(model)):
         return "\n".join(map(printable, manifest.listing))
-    return to_text(_imported(model))
+    return to_text(model if isinstance(model, Model) else import_model(as_source(model)))
