@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from duacompiler.data.columns import positions
+from duacompiler.data.numbered_header import counts_up, role_of
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.wording import listed
 
 Row = tuple[int, list[str]]
 ToNumber = Callable[[str], float | None]
@@ -32,10 +34,14 @@ class Table:
 
 
 def read_text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DuacError(f"{path} is not UTF-8 text (byte {error.start}); save it again as UTF-8") from error
+    """UTF-16 if a byte order mark says so, else UTF-8 if it is valid, else Windows-1252."""
+    from bs4.dammit import UnicodeDammit  # Slow to import, and most commands read no text.
+
+    decoded = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup
+    if text is None or decoded.contains_replacement_characters or "\0" in text:
+        raise DuacError(f"{path} is damaged or is not a text file; save it again as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def is_missing(cell: str) -> bool:
@@ -127,19 +133,41 @@ def _number_reader(decimal: str) -> ToNumber:
     return to_number
 
 
-def _is_heading(cells: list[str], to_number: ToNumber, first: bool) -> bool:
+def _is_heading(cells: list[str], to_number: ToNumber, columns: Sequence[str], first: bool) -> bool:
     filled = [cell.strip() for cell in cells if cell.strip()]
     numbers = [number for cell in filled if (number := to_number(cell)) is not None]
     words = [cell for cell in filled if to_number(cell) is None and not _MISSING.fullmatch(cell)]
-    # Columns may be named by their numbers, as pandas does: 0, 1, 2, and then perhaps "count".
-    numbered = (
-        first and (len(filled) > 2 or not cells[0]) and numbers == list(range(len(filled) - len(words))) != []
-    )
-    return len(words) * 2 > len(filled) or numbered
+    if len(words) * 2 > len(filled) or (words and _names_all(cells, columns)):
+        return True
+    # Numbered columns beside a named one, as in "0,1,count", or beside the index that pandas writes
+    beside = not cells[0] or (bool(words) and len(filled) > 2)
+    complete = len(numbers) + len(words) == len(filled) > 0
+    return first and beside and complete and bool(counts_up(np.sort(numbers)))
 
 
 def _names_all(cells: list[str], columns: Sequence[str]) -> bool:
     return bool(columns) and {cell.strip() for cell in cells}.issuperset(columns)
+
+
+def _without_numbered_header(path: Path, table: Table, cells: list[str], columns: Sequence[str]) -> Table:
+    """A table that seemed to have no header, whose first row, `cells`, may be one after all."""
+    names, first, others = [cell.strip() for cell in cells], table.values[0], table.values[1:]
+    if _names_all(cells, columns):
+        # The names that we know may come in any order. Only small numbers could as well be data.
+        role = role_of(np.sort(first), others) if {"0", "1"} & {*columns} else "header"
+    else:
+        role = role_of(first, others)
+    if role == "either":
+        raise DuacError(
+            f"{path}, line {table.lines[0]}: {listed(names, 4)} may be names of columns or a row of data; "
+            "if they are data, add a line of names above them, and if not, put a letter before each"
+        )
+    if role == "data":
+        return table
+    if not len(others):
+        raise DuacError(f"{path} holds no row of numbers")
+    chosen = positions(names, columns)
+    return Table([names[index] for index in chosen], others[:, chosen], table.lines[1:])
 
 
 def _header(path: Path, headings: list[Row], width: int) -> list[str] | None:
@@ -162,7 +190,8 @@ def _table(path: Path, rows: Iterator[Row], decimal: str, columns: Sequence[str]
     for first in rows:
         if headings and _names_all(headings[-1][1], columns):
             break
-        if not (_names_all(first[1], columns) or _is_heading(first[1], to_number, not headings)):
+        titles_only = all(len(cells) < len(first[1]) for _, cells in headings)
+        if not _is_heading(first[1], to_number, columns, titles_only):
             break
         headings.append(first)
     else:
@@ -188,7 +217,8 @@ def _table(path: Path, rows: Iterator[Row], decimal: str, columns: Sequence[str]
             )
         values.append(np.array(row))
         lines.append(line)
-    return Table(header and [header[index] for index in chosen], np.stack(values), lines)
+    table = Table(header and [header[index] for index in chosen], np.stack(values), lines)
+    return table if header else _without_numbered_header(path, table, first[1], columns)
 
 
 def _plain_numbers(cells: list[str]) -> list[float | None] | None:

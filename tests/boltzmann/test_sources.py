@@ -43,7 +43,7 @@ def test_forms_of_one_csv_table(text, tmp_path):
 
 
 def test_states_never_observed_get_the_floor(tmp_path):
-    source = read(tmp_path, ".csv", "0,1\n0,1\n1,1\n", floor=0.5)
+    source = read(tmp_path, ".csv", "1,1\n0,1\n0,1\n", floor=0.5)
     assert (source.labels, source.zeros, source.floor) == (["x1", "x2"], 2, 0.5)
     assert np.allclose(np.exp(source.log_weights), [0.5, 0.5, 2, 1])
 
@@ -104,7 +104,7 @@ def test_the_table_of_a_sparse_machine_has_its_terms_alone():
         (".json", JSON.replace('"a", "b"', '1, "1"'), "by a number and by its text"),
         (".json", '{"vartype": "SPIN", "energy": [[[], 1]]}', "no variables"),
         (".json", "[" * 100_000, "not valid JSON"),
-        (".json", JSON.encode("utf-16"), "UTF-8"),
+        (".json", JSON.encode("utf-16-le"), "UTF-8"),
         (".txt", CSV, "must be a .npy"),
     ],
     ids=lambda value: str(value)[:24],
