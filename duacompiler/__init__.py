@@ -55,7 +55,11 @@ __all__ = sorted(_HOME)
 def __getattr__(name: str) -> Any:
     if name not in _HOME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+    value = getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
+    if not isinstance(value, type):
+        value = import_module(f"{__name__}.boundary").guarded(value)
+        value.__module__ = __name__  # Where pickle finds it
+    return globals().setdefault(name, value)
 
 
 def __dir__() -> list[str]:

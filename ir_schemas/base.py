@@ -1,6 +1,6 @@
 """What every IR type is made of: frozen records and NumPy arrays."""
 
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +10,17 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     SerializationInfo,
+    ValidationError,
     ValidationInfo,
     WithJsonSchema,
 )
+
+from duacompiler.ir_schemas.errors import DuacError, FieldError, first_problem
+
+if TYPE_CHECKING:
+    from pydantic._internal._model_construction import ModelMetaclass
+else:
+    ModelMetaclass = type(BaseModel)
 
 
 def _validate(value: object, info: ValidationInfo) -> NDArray[Any]:
@@ -43,10 +51,30 @@ Array = Annotated[
 ]
 
 
-class Record(BaseModel):
-    """An immutable value."""
+class _Checked(ModelMetaclass):
+    """Reports bad fields as ours. An `__init__` could too, but would cost pydantic the context of a file."""
+
+    def __call__(cls, *args: Any, **fields: Any) -> Any:
+        if args:
+            raise FieldError(f"{cls.__name__} takes its fields by name, as in {cls.__name__}(field=value)")
+        try:
+            return super().__call__(**fields)
+        except ValidationError as error:
+            raise FieldError(f"{cls.__name__}: {first_problem(error)}") from error
+        except (TypeError, LookupError, AttributeError, ArithmeticError) as error:  # A validator met these.
+            raise FieldError(f"{cls.__name__} cannot take these fields: {error}") from error
+
+
+class Record(BaseModel, metaclass=_Checked):
+    """An immutable value. Bad fields raise `FieldError`; only `model_validate` raises pydantic's error."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants", defer_build=True)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        try:
+            super().__setattr__(name, value)
+        except ValidationError as error:
+            raise DuacError(f"{type(self).__name__} is immutable; use replace({name}=...)") from error
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""

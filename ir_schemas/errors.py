@@ -14,6 +14,15 @@ class TooLargeError(DuacError):
     """A request beyond a stated size limit."""
 
 
+class FieldError(DuacError):
+    """A record or a pass was given a field that it cannot take."""
+
+
+def unexpected(error: Exception) -> str:
+    """An error that nothing foresaw, in one line."""
+    return f"unexpected {type(error).__name__}: {' '.join(str(error).split()):.300}"
+
+
 def first_problem(error: "ValidationError") -> str:
     """A validation error in one line."""
     problem = error.errors()[0]

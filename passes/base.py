@@ -5,8 +5,9 @@ from typing import ClassVar
 
 from pydantic import ValidationError
 
+from duacompiler.boundary import guarded
 from duacompiler.ir_schemas.base import Record
-from duacompiler.ir_schemas.errors import DuacError, first_problem
+from duacompiler.ir_schemas.errors import DuacError, FieldError, first_problem
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.traversal import droppable_edges, has_ensembles
 from duacompiler.ir_schemas.verifier import verify
@@ -22,9 +23,12 @@ class Pass(Record):
     def apply(self, model: Model) -> Model:
         """The rewritten model. Raises `DuacError` if the model does not meet the pass's precondition."""
 
+    @guarded
     def __call__(self, model: Model) -> Model:
         try:
             result = self.apply(model)
+        except FieldError as error:
+            raise self.refuse(str(error)) from error
         except ValidationError as error:
             raise self.refuse(first_problem(error)) from error
         verify(result)

@@ -10,6 +10,7 @@ import onnx
 
 from duacompiler.checking.cluster import DaskExecutor
 from duacompiler.files import check_targets
+from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.options.networks import VerifyOptions
 from duacompiler.runtime.onnx_file import OnnxFile
 
@@ -26,4 +27,6 @@ def protect(targets: Iterable[Path | None], *inputs: object) -> None:
 
 
 def executor_for(options: VerifyOptions) -> AbstractContextManager[Executor | None]:
+    if options.executor is not None and not callable(getattr(options.executor, "submit", None)):
+        raise DuacError(f"executor: expected a concurrent.futures.Executor, not {options.executor!r:.60}")
     return DaskExecutor(options.scheduler) if options.scheduler else nullcontext(options.executor)

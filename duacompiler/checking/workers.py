@@ -10,7 +10,9 @@ from itertools import pairwise, takewhile
 from threading import Event, local
 from typing import Any
 
+from duacompiler.boundary import quiet
 from duacompiler.checking.trial import Draws, Trial
+from duacompiler.ir_schemas.errors import DuacError
 
 _IN_FLIGHT = 64
 _MOST_THREADS = 8  # Beyond these, the Python around each draw is the bottleneck.
@@ -59,11 +61,16 @@ def _on_executor(trial: Trial, chunks: Iterable[Iterable[int]], executor: Execut
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except ImportError as error:
+        raise DuacError(
+            f"a worker cannot run the check ({error}); install this release of duacompiler on every worker"
+        ) from error
     finally:
         for future in pending:
             future.cancel()
 
 
+@quiet()
 def _on_worker(trial: Trial, draws: Iterable[int]) -> Draws:
     """Keeps the latest trial's session, so that a worker loads the model once."""
     if getattr(_worker, "key", None) != trial.key:

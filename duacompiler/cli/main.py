@@ -10,7 +10,7 @@ from typing import Any
 
 from duacompiler import progress
 from duacompiler.cli.commands import COMMANDS
-from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.errors import DuacError, unexpected
 from duacompiler.ir_schemas.wording import printable
 from duacompiler.options.declaring import flag
 
@@ -50,17 +50,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     files = [options.pop(f"file{position}") for position in range(len(command.files))]
     progress.visible.set(sys.stderr.isatty())
     try:
-        return command.run(*files, **options)
+        code = command.run(*files, **options)
+        sys.stdout.flush()
+        return code
     except KeyboardInterrupt:
         return _fail("interrupted; nothing was written", 128 + signal.SIGINT)
     except BrokenPipeError:
         return 128 + 13
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError:
         return _fail("out of memory; use a smaller --batch, fewer copies, or a larger machine")
-    except DuacError as error:
+    except (DuacError, OSError) as error:
         return _fail(str(error))
+    except Exception as error:  # Python would exit with 1, which says that a contract failed.
+        return _fail(unexpected(error))
 
 
 def _fail(message: str, code: int = 2) -> int:

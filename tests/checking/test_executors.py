@@ -1,6 +1,9 @@
+import json
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -8,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 import duacompiler as duac
+from duacompiler.checking import cluster as dask_cluster
 from duacompiler.checking import workers
 from duacompiler.checking.trial import Trial
 from tests.networks import mlp
@@ -68,3 +72,34 @@ def test_a_dask_cluster_gives_the_same_result_though_a_worker_is_killed_midway(c
         killer.join()
     assert unfinished[0] > 0
     assert report == duac.verify(SOURCE, compiled, draws=16000)
+
+
+# Dask's own command, in a Python that cannot import our package.
+WITHOUT_US = "import sys; sys.modules['duacompiler'] = None; from dask.__main__ import main; main()"
+
+
+def test_a_cluster_without_our_package_or_without_workers_is_an_error(compiled, tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    file, processes = tmp_path / "scheduler.json", []
+
+    def start(*arguments):
+        where = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        command = [sys.executable, "-c", WITHOUT_US, *arguments, *where, "--scheduler-file", file]
+        processes.append(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
+
+    try:
+        start("scheduler", "--port", "0")
+        while not (file.exists() and file.read_text().endswith("}")):
+            assert processes[0].poll() is None
+            time.sleep(0.05)
+        address = json.loads(file.read_text())["address"]
+        with monkeypatch.context() as patch, pytest.raises(duac.DuacError, match="has had no worker"):
+            patch.setattr(dask_cluster, "_WORKER_SECONDS", 0.1)
+            duac.verify(SOURCE, compiled, scheduler=address)
+        start("worker", "--no-nanny", "--nthreads", "1", "--local-directory", tmp_path)
+        with pytest.raises(duac.DuacError, match="install this release of duacompiler on every worker"):
+            duac.verify(SOURCE, compiled, scheduler=address)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()

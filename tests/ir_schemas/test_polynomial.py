@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from pydantic import ValidationError
 
 from duacompiler.ir_schemas.network import Model, Network, Port
 from duacompiler.ir_schemas.polynomial import Polynomial
@@ -52,5 +51,5 @@ def test_survives_a_saved_file(polynomial, tmp_path):
     ],
 )
 def test_refuses_malformed_terms(change, message):
-    with pytest.raises(ValidationError, match=message):
+    with pytest.raises(ValueError, match=message):
         LISTED.replace(**change)
