@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from duacompiler.boltzmann.check import check_network
+from duacompiler.boltzmann.labels import storable
 from duacompiler.boltzmann.report import render
 from duacompiler.boltzmann.result import BoltzmannResult
 from duacompiler.boltzmann.sources import Source, SourceLike, read_source
@@ -28,7 +29,7 @@ MAX_QUBO_COUPLINGS = 2**22
 
 
 def compile_boltzmann(source: SourceLike, **options: Any) -> BoltzmannResult:
-    """Compiles a file, an array of 2^n weights, or a dict laid out as the .json file is.
+    """Compiles a file, an array of 2^n weights, a `dimod.BinaryPolynomial`, or a dict like the .json file.
 
     The keywords are the options of `duac boltzmann`. If the check fails, only reports are written.
     """
@@ -67,7 +68,7 @@ def _higher_order(source: Source) -> Model:
         outputs=(Port(name="log_weight", dtype="float64", shape=("batch",)),),
         nodes=(polynomial,),
     )
-    metadata = {"variables": json.dumps(source.labels), "vartype": polynomial.vartype}
+    metadata = {"variables": json.dumps(storable(source.labels)), "vartype": polynomial.vartype}
     return Model(network=network, metadata=metadata)
 
 

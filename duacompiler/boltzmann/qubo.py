@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from duacompiler.boltzmann.terms import LabelledTerms, parse_vartype, polynomial_of
+from duacompiler.boltzmann.labels import plain, storable
+from duacompiler.boltzmann.terms import LabelledTerms, polynomial_of, vartype_of
+from duacompiler.boundary import guarded
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.options.boltzmann import BoltzmannOptions
@@ -67,26 +69,33 @@ class Qubo:
         added = zip(self.added, members[len(self.variables) :], strict=True)
         return {y: tuple(self.variables[i] for i in factors) for y, factors in added}
 
+    @guarded
     def complete(self, sample: Mapping[Any, int]) -> dict[Hashable, int]:
         """A state of the source's variables, with the added units at the values that cost no penalty."""
+        if missing := [label for label in self.variables if label not in sample]:
+            raise DuacError(f"the sample has no value for {missing[0]!r}")
         bits = self.form.units(np.array([[sample[label] for label in self.variables]]))[0]
         return dict(
             zip(self.labels, (2 * bits - 1 if self.vartype == "SPIN" else bits).tolist(), strict=True)
         )
 
+    @guarded
     def to_dimod(self) -> Any:
         """The `dimod.BinaryQuadraticModel`."""
         try:
             import dimod
         except ImportError as error:
             raise DuacError("to_dimod needs dimod; run: pip install dimod") from error
+        # dimod's samplers fail to sort a NumPy integer beside a tuple, and an int is the same key.
+        labels = [int(label) if isinstance(label, np.integer) else label for label in self.labels]
         quadratic = (self.rows, self.columns, self.couplings)
         return dimod.BinaryQuadraticModel.from_numpy_vectors(
-            self.linear, quadratic, self.offset, self.vartype, variable_order=self.labels
+            self.linear, quadratic, self.offset, self.vartype, variable_order=labels
         )
 
     def to_serializable(self) -> dict[str, Any]:
         """What `dimod.BinaryQuadraticModel.from_serializable` reads, with the added units under `info`."""
+        labels = storable(self.labels)
         return {
             "type": "BinaryQuadraticModel",
             "version": {"bqm_schema": "3.0.0"},
@@ -95,30 +104,35 @@ class Qubo:
             "bias_type": "float64",
             "num_variables": len(self.labels),
             "num_interactions": len(self.couplings),
-            "variable_labels": self.labels,
+            "variable_labels": labels,
             "variable_type": self.vartype,
             "offset": self.offset,
             "linear_biases": self.linear.tolist(),
             "quadratic_biases": self.couplings.tolist(),
             "quadratic_head": self.rows.tolist(),
             "quadratic_tail": self.columns.tolist(),
-            "info": {"variables": self.variables, "products": self.products, "gates": self.gates},
+            "info": {
+                "variables": labels[: len(self.variables)],
+                "products": {unit: plain(factors) for unit, factors in self.products.items()},
+                "gates": {unit: plain(gate) for unit, gate in self.gates.items()},
+            },
         }
 
 
 def quadratize(
     terms: LabelledTerms,
-    vartype: object = "BINARY",
+    vartype: object = None,
     *,
     tolerance: float | None = None,
     reduction: str | None = None,
 ) -> Qubo:
     """The pairwise energy with the same minima, and the same Boltzmann law, as the energy `terms`.
 
-    `terms` maps tuples of labels to coefficients. The keywords are those of `duac boltzmann`.
+    `terms` maps tuples of labels to coefficients, or is a `dimod.BinaryPolynomial`, which brings its own
+    `vartype`. The default is otherwise "BINARY". The keywords are those of `duac boltzmann`.
     """
     options = BoltzmannOptions(tolerance=tolerance, reduction=reduction)
-    polynomial, labels = polynomial_of(terms, parse_vartype(vartype), -1)
+    polynomial, labels = polynomial_of(terms, vartype_of(terms, vartype), -1)
     return Qubo(pairwise_form(polynomial, options.reduction), labels, options.tolerance)
 
 

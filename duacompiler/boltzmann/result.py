@@ -11,8 +11,10 @@ import onnx
 from numpy.typing import ArrayLike
 
 from duacompiler.boltzmann.check import Check
+from duacompiler.boltzmann.labels import storable
 from duacompiler.boltzmann.qubo import Qubo
 from duacompiler.boltzmann.sources import Source
+from duacompiler.boundary import guarded
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.polynomial import Polynomial
@@ -62,6 +64,7 @@ class BoltzmannResult:
     def _session(self) -> Session:
         return Session(self.file, self.options.provider)
 
+    @guarded
     def log_weight(self, x: ArrayLike) -> Array:
         """Runs the network in onnxruntime on states [batch, n]."""
         return np.asarray(self._session.run({"x": np.asarray(x, np.float64)})["log_weight"])
@@ -74,7 +77,7 @@ class BoltzmannResult:
             "passed": self.passed,
             "source": self.path and str(self.path),
             "vartype": self.polynomial.vartype,
-            "variables": self.variables,
+            "variables": storable(self.variables),
             "terms": self.polynomial.term_count,
             "order": self.polynomial.order,
             "zero_weights": self.source.zeros,

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from duacompiler.boltzmann.labels import is_storable
 from duacompiler.boltzmann.law import state_numbers
-from duacompiler.boltzmann.terms import machine, parse_vartype, polynomial_of
+from duacompiler.boltzmann.terms import machine, polynomial_of, vartype_of
 from duacompiler.boltzmann.theta import as_weights, default_floor
 from duacompiler.data.dataset import read_arrays
 from duacompiler.data.spreadsheet import read_table, read_text
@@ -23,7 +24,7 @@ from duacompiler.ir_schemas.polynomial import Polynomial
 from duacompiler.ir_schemas.subsets import subset_sums
 from duacompiler.passes.pairwise.algebra import require_table_size
 
-# A file, an array of weights, or what a .json file would hold.
+# A file, an array of weights, dimod's polynomial, or what a .json file would hold.
 SourceLike = str | os.PathLike[str] | ArrayLike | Mapping[str, Any]
 _WEIGHT_COLUMNS = ("weight", "count", "probability")
 _SIGNS = {"energy": -1, "log_weight": 1}
@@ -43,7 +44,7 @@ class Source:
 
 def read_source(source: SourceLike, floor: float | None = None) -> Source:
     if isinstance(source, Mapping):
-        return _from_document(source, floor)
+        return _from_document({"energy": source} if hasattr(source, "vartype") else source, floor)
     if not isinstance(source, str | os.PathLike):
         return _from_weights(as_weights(source), None, floor)
     path = Path(source)
@@ -125,7 +126,14 @@ def _from_json(path: Path, floor: float | None) -> Source:
 
 
 def _are_labels(labels: object) -> bool:
-    return isinstance(labels, list | tuple) and all(type(label) in (str, int) for label in labels)
+    return isinstance(labels, list | tuple | Set) and all(
+        is_storable(label) and not isinstance(label, bool | None) for label in labels
+    )
+
+
+def _hashable(label: Any) -> Any:
+    """JSON holds a tuple as a list."""
+    return tuple(map(_hashable, label)) if isinstance(label, list | tuple) else label
 
 
 def _is_term(term: object) -> bool:
@@ -136,7 +144,11 @@ def _is_term(term: object) -> bool:
 
 def _from_document(document: object, floor: float | None) -> Source:
     keys = [key for key in _SIGNS if key in document] if isinstance(document, Mapping) else []
-    if not isinstance(document, Mapping) or len(keys) != 1 or "vartype" not in document:
+    if (
+        not isinstance(document, Mapping)
+        or len(keys) != 1
+        or (document.get("vartype") is None and not hasattr(document[keys[0]], "vartype"))
+    ):
         raise DuacError(
             'a polynomial needs "vartype", and either "energy" or "log_weight", as in '
             '{"vartype": "BINARY", "energy": [[["a", "b", "c"], 1.5]]}'
@@ -149,18 +161,20 @@ def _from_document(document: object, floor: float | None) -> Source:
         raise DuacError("--floor replaces the zeros of a table, and a polynomial has none; leave it out")
     terms, variables = document[keys[0]], document.get("variables")
     if variables is not None and not _are_labels(variables):
-        raise DuacError('"variables" must be a list of names or whole numbers')
+        raise DuacError('"variables" must be a list of names or numbers')
     if not isinstance(terms, list | tuple | Mapping):
         raise DuacError(f'"{keys[0]}" must be a list of terms, such as [["a", "b", "c"], 1.5]')
+    vartype, from_dimod = vartype_of(terms, document.get("vartype")), hasattr(terms, "vartype")
     terms = list(terms.items()) if isinstance(terms, Mapping) else terms
     for number, term in enumerate(terms, 1):
-        if not _is_term(term):
+        if not (from_dimod or _is_term(term)):
             raise DuacError(
                 f'term {number} is {term!r:.80}; write names and a number, as in [["a", "b", "c"], 1.5]'
             )
-    polynomial, labels = polynomial_of(terms, parse_vartype(document["vartype"]), _SIGNS[keys[0]], variables)
+    terms = [(map(_hashable, product), value) for product, value in terms]
+    polynomial, labels = polynomial_of(terms, vartype, _SIGNS[keys[0]], _hashable(variables))
     if not labels:
         raise DuacError("the polynomial has no variables; give at least one term with a variable")
-    if len(set(polynomial.variables)) < len(labels):
+    if not from_dimod and len(set(map(str, labels))) < len(labels):
         raise DuacError('a variable is named both by a number and by its text, as 1 and "1"; use one of them')
     return Source(polynomial, labels)

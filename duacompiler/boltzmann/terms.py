@@ -1,13 +1,12 @@
 """From terms as people write them to a polynomial in numbered variables."""
 
-import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from duacompiler.boltzmann.labels import names_of, natural
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.polynomial import Polynomial, Vartype, by_order
@@ -24,7 +23,7 @@ def machine(variables: Iterable[Hashable], coefficients: Array, **fields: Any) -
         name="machine",
         inputs=("x",),
         outputs=("log_weight",),
-        variables=tuple(map(str, variables)),
+        variables=names_of(variables),
         coefficients=coefficients,
         **fields,
     )
@@ -38,12 +37,13 @@ def parse_vartype(vartype: object) -> Vartype:
     return "SPIN" if name == "SPIN" else "BINARY"
 
 
-def _natural(label: Hashable) -> tuple[Any, ...]:
-    """Puts integers first, and x2 before x10."""
-    if isinstance(label, Integral):
-        return 0, label
-    text = repr(sorted(label, key=_natural)) if isinstance(label, frozenset) else str(label)
-    return 1, re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), text), text, type(label).__name__
+def vartype_of(terms: object, given: object) -> Vartype:
+    """A `dimod.BinaryPolynomial` has its own vartype. Other terms are in bits, unless one is `given`."""
+    own = getattr(terms, "vartype", None)
+    found = [parse_vartype(vartype) for vartype in (own, given) if vartype is not None]
+    if len(set(found)) > 1:
+        raise DuacError(f"the polynomial is {found[0]}, but the vartype given is {found[1]}; leave that out")
+    return found[0] if found else "BINARY"
 
 
 def polynomial_of(
@@ -63,13 +63,13 @@ def polynomial_of(
         raise DuacError(
             f"each term must be a tuple of labels with a coefficient, as in {{('a', 'b'): 1.5}}: {error}"
         ) from error
-    labels = sorted(used, key=_natural) if variables is None else list(variables)
+    labels = sorted(used, key=natural) if variables is None else list(variables)
     numbers = {label: i for i, label in enumerate(labels)}
     if len(numbers) < len(labels):
         twice = next(label for i, label in enumerate(labels) if numbers[label] != i)
         raise DuacError(f"the variable {twice!r} is listed twice")
     if unknown := used - numbers.keys():
-        raise DuacError(f"a term uses {min(unknown, key=_natural)!r}, which the variables do not list")
+        raise DuacError(f"a term uses {min(unknown, key=natural)!r}, which the variables do not list")
     members = np.fromiter(map(numbers.__getitem__, factors), np.int64, len(factors))
     orders, members = _without_repeats(orders, members, len(labels), vartype)
     groups = collected(by_order(orders, members, sign * _coefficients(products, values)).values())
