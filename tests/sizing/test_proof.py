@@ -1,9 +1,15 @@
+from contextlib import nullcontext
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from onnxruntime import GraphOptimizationLevel
 
 import duacompiler as duac
+from duacompiler.ir_schemas.network import Edge
 from duacompiler.sizing.proving import deviations, proof
-from tests.networks import mlp, normal, parse, residual_cnn, session
+from duacompiler.sizing.windows import Windows
+from tests.networks import mlp, normal, parse, residual_cnn, run, seeded_draws, session
 
 
 def hard_search_failures(source, compiled, draws=60, steps=25):
@@ -85,3 +91,131 @@ def test_an_operator_without_a_bound_is_refused_by_name():
 def test_data_outside_the_box_are_refused():
     with pytest.raises(duac.DuacError, match="outside --range"):
         duac.compile(mlp(3, 2), prove=True, data=5 * normal(200, 3))
+
+
+def after_a_layer(rest, dtype=np.float32, outputs="", **tensors):
+    kind = {np.float16: "float16", np.float32: "float"}[dtype]
+    text = f"g ({kind}[N, 3] x) => ({kind}[N, 3] y{outputs}) {{ z = MatMul (x, w)  h = Neg (z)  {rest} }}"
+    return parse(text, w=normal(3, 3, dtype=dtype), **{k: np.asarray(v, dtype) for k, v in tensors.items()})
+
+
+def prove(source, box=1.0):
+    plain = duac.AttachFilters()(duac.load(source))
+    return proof.Proof(plain, proof.Domain.of(plain.network.inputs, ((-box,), (box,)), {}))
+
+
+def test_windows_that_the_runtime_shifts_are_refused_by_name():
+    source = parse(
+        """g (float[N, 1, 10] x) => (float[N, 1, 2] y) {
+           [sparse] p = AveragePool <auto_pad = "SAME_UPPER", strides = [5], kernel_shape = [1]> (x)
+           y = MatMul (p, w) }""",
+        19,
+        w=normal(2, 2),
+    )
+    # On a box that is one point, only made-up operands can tell one window from another.
+    with pytest.raises(duac.DuacError, match=r"'sparse' \(AveragePool\): onnxruntime computes it otherwise"):
+        prove(source, box=0.0)
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose", "MaxPool", "AveragePool"])
+def test_a_rule_that_misplaces_its_windows_is_caught(op, monkeypatch):
+    call = f"{op} <kernel_shape = [3], pads = [2, 0]> (x{', k' * op.startswith('Conv')})"
+    text = f"g (float[N, 1, 6] x) => (float[N, 1, 2] y) {{ [slid] p = {call}  y = MatMul (p, w) }}"
+    source = parse(text, k=normal(1, 1, 3), w=normal(6, 2))
+    prove(source)
+    right = Windows.of
+    monkeypatch.setattr(Windows, "of", lambda *arguments: replace(right(*arguments), before=(1,)))
+    with pytest.raises(duac.DuacError, match=r"'slid'.*computes it otherwise"):
+        prove(source, box=0.0)
+
+
+def test_a_proof_covers_only_what_the_optimized_graph_computes():
+    """onnxruntime may fold zeros of a Pad into a MaxPool, whose own padding never wins."""
+    source = parse(
+        """g (float[N, 1, 4] x) => (float[N, 1, 2] y) { p = Pad (x, pads)
+           m = MaxPool <kernel_shape = [2]> (p)  y = MatMul (m, w) }""",
+        pads=np.array([0, 0, 1, 0, 0, 1]),
+        w=normal(5, 2),
+    )
+    x, plainly = -np.ones((1, 1, 4), np.float32), session(source, GraphOptimizationLevel.ORT_DISABLE_ALL)
+    same = np.allclose(run(source, x=x), plainly.run(None, {"x": x})[0])
+    with nullcontext() if same else pytest.raises(duac.DuacError, match="when onnxruntime fuses"):
+        prove(source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        after_a_layer("[bad] d = Div (h, c)  y = Tanh (d)", c=[1, 0, 1]),
+        after_a_layer("[bad] y = Mul (h, c)", c=[1, np.inf, 1]),
+        after_a_layer("[bad] y = Mul (h, c)", np.float16, c=60000),
+        after_a_layer("m = Add (h, c)  [bad] y = MatMul (m, w)", c=[0, 0, -np.inf]),
+        after_a_layer("m = Add (h, c)  [bad] y = Tanh (m)", c=[0, 0, -np.inf]),
+        after_a_layer("m = Add (h, c)  [bad] y = Softmax (m)", c=-np.inf),
+        after_a_layer("[bad] y = BatchNormalization (h, c, c, c, c)", c=[1, -1, 1]),
+        after_a_layer("y = Relu (h)  [bad] k = ArgMax <axis = 1> (h)", outputs=", int64[N, 1] k"),
+        after_a_layer("[bad] k = Cast <to = 7> (h)  y = Gather (c, k)", c=[1, 1, 1, 1, 1, 1, 1, 1]),
+        after_a_layer("[bad] y = Div (c, h)", c=1),
+    ],
+)
+def test_values_without_a_finite_bound_are_refused_by_name(source):
+    with pytest.raises(duac.DuacError, match="does not cover 'bad'"):
+        prove(source, box=2.0)
+
+
+@pytest.mark.parametrize("mask", [-np.inf, -1e9, np.finfo(np.float32).min])
+@pytest.mark.parametrize("last", ["Softmax", "Identity", "Relu"])
+def test_a_mask_leaves_the_proof_of_the_other_scores(mask, last):
+    source = after_a_layer(f"m = Add (h, c)  y = {last} (m)", c=[0, 0, mask])
+    compiled = prove(source).smallest({"y": 0.1}, 0.05, True)
+    x = np.sign(normal(64, 3))
+    found, expected = seeded_draws(duac.export(compiled, "seeded"), 100, x=x), run(source, x=x)
+    assert np.isclose(found, expected, rtol=0, atol=0.1).all(axis=(1, 2)).mean() >= 0.95
+    assert duac.size_of(compiled).edges < 10**6
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        after_a_layer("a = Add (h, c)  y = Sub (a, c)", c=3e6),
+        after_a_layer("a = Add (h, c)  b = Cast <to = 10> (a)  y = Cast <to = 1> (b)", c=300),
+        after_a_layer("y = Add (h, c)", np.float16, c=300),
+    ],
+)
+def test_no_epsilon_below_a_step_of_rounding_is_proved(source):
+    """Each output moves in steps of 0.25, so the least error can become one such step."""
+    assert prove(source).smallest({"y": 1.0}, 0.05, True)
+    with pytest.raises(duac.DuacError, match="rounding alone may move the output 'y'"):
+        prove(source).smallest({"y": 0.1}, 0.05, True)
+
+
+@pytest.mark.parametrize("scheme", ["dropconnect", "node-dropout"])
+def test_weights_that_an_edge_hands_to_a_product_are_proved(scheme):
+    source = parse(
+        """g (float[N, 6] x) => (float[N, 2] y) { u = Unsqueeze (x, last)  p = Mul (u, w)
+           y = ReduceSum <keepdims = 0> (p, one) }""",
+        w=normal(6, 2),
+        last=np.array([2]),
+        one=np.array([1]),
+    )
+    model = duac.load(source)
+    if "w" in model.constants:
+        fields = {
+            "name": "w",
+            "op": "Mul",
+            "inputs": (),
+            "outputs": ("w",),
+            "map": "operand",
+            "unit_axes": (0,),
+        }
+        constants = dict(model.constants)
+        edge = Edge(**fields, weight=constants.pop("w"))
+        model = model.with_nodes([edge, *model.network.nodes]).replace(constants=constants)
+    plain = duac.AttachFilters(scheme=scheme)(model)
+    compiled = proof.Proof(plain, proof.Domain.of(plain.network.inputs, ((-1.0,), (1.0,)), {})).smallest(
+        {"y": 0.1}, 0.05, True
+    )
+    corners = np.array(list(np.ndindex((2,) * 6)), np.float32) * 2 - 1
+    found = seeded_draws(duac.export(compiled, "seeded"), 200, x=corners)
+    worst = np.abs(found - run(source, x=corners)).max(axis=(1, 2))
+    assert np.mean(worst > 0.1) <= 0.05 and np.median(worst) > 0.01

@@ -19,12 +19,19 @@ from duacompiler.sizing.proving.intervals import Bound, per_unit
 
 def _by_row(edge: Edge, values: Array) -> Array:
     """Values in the weight's shape, as [output unit, input unit of its group, tap]."""
+    if edge.map == "operand":
+        return values.reshape(-1, 1, 1)
     if edge.is_matrix:
         return (values if edge.transposed else values.T)[..., None]
     if edge.map == "conv":
         return values.reshape(*values.shape[:2], -1)
     grouped = values.reshape(edge.groups, -1, values.shape[1], values[0, 0].size)
     return grouped.swapaxes(1, 2).reshape(edge.units_out, -1, grouped.shape[-1])
+
+
+def rows(edge: Edge) -> int:
+    """How many errors an edge adds. An operand hands on its weights, so each is a row with an input of 1."""
+    return edge.weight.size if edge.map == "operand" else edge.units_out
 
 
 def _over_places(edge: Edge, values: Array, combine: np.ufunc) -> Array:
@@ -40,13 +47,15 @@ def middle(edge: Edge, x: Bound) -> Array:
 
 def exposure(edge: Edge, x: Bound) -> Array:
     """`|w| · u` for every weight."""
+    if edge.map == "operand":
+        return np.abs(edge.weight).astype(np.float64)
     center = 0 if edge.center is None else per_unit(edge, edge.center.astype(np.float64))
     reach = _over_places(edge, np.maximum(x.high - center, center - x.low) + x.error, np.maximum)
     return np.asarray(np.abs(edge.weight) * reach[edge.input_units()])
 
 
 def deviation(edge: Edge, x: Bound, risk: float) -> Array:
-    """`D_i` for each output unit, each wrong with probability at most `risk`."""
+    """`D_i` for each row, each wrong with probability at most `risk`."""
     filters = edge.filter_blocks
     copies = filters.spread(filters.copies.dense(filters.shape)).astype(np.float64)
     c, n = _by_row(edge, exposure(edge, x)), _by_row(edge, np.broadcast_to(copies, edge.weight.shape))

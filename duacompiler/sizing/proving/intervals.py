@@ -11,10 +11,15 @@ from duacompiler.ir_schemas.operators import data_inputs, lipschitz, operator_of
 from duacompiler.runtime.session import evaluate
 from duacompiler.sizing.windows import edge_windows, pool_windows
 
+_UNDERFLOW = 750
+
 
 @dataclass(frozen=True)
 class Bound:
-    """For every input of the box, the source's value is in [low, high], and ours within `error` of it."""
+    """For every input of the box, the source's value is in [low, high], and ours within `error` of it.
+
+    A value that a mask makes infinite has that infinity at both ends.
+    """
 
     low: Array
     high: Array
@@ -27,6 +32,28 @@ class Bound:
     @property
     def size(self) -> Array:
         return np.asarray(np.maximum(np.abs(self.low), np.abs(self.high)))
+
+    @property
+    def meaningful(self) -> bool:
+        """False after an overflow, a division by zero, or arithmetic on infinities."""
+        return bool(
+            np.all(np.isfinite(self.size) | (self.low == self.high)) and np.isfinite(self.error).all()
+        )
+
+    def rounded(self, dtype: str) -> "Bound":
+        """After the source's value and ours are each rounded to `dtype`."""
+
+        def stored(values: Array) -> Array:
+            return np.asarray(values).astype(dtype).astype(np.float64)
+
+        kind = np.finfo(dtype)
+        step = float(kind.eps) * (self.size + self.error) + float(kind.smallest_subnormal)
+        # Rounding keeps the order of numbers, so a large mask swallows an error, and does not add one.
+        span = stored(self.high + self.error) - stored(self.low - self.error)
+        error = np.where(np.isfinite(span), np.minimum(self.error + step, span), np.inf)
+        same = (self.error == 0) & np.isfinite(span)  # Equal numbers round alike.
+        masked = np.isinf(self.low) & (self.low == self.high) & np.isfinite(self.error)
+        return Bound(stored(self.low), stored(self.high), np.where(masked | same, 0, error))
 
     def map(self, increasing: Callable[[Array], Array]) -> "Bound":
         """Through a function that never decreases, and that bounds its own change by its value."""
@@ -87,6 +114,8 @@ def _activation(site: Site) -> list[Bound] | None:
         return None
     if site.layer.op == "Relu":
         return [Bound(np.maximum(x.low, 0), np.maximum(x.high, 0), np.clip(x.high + x.error, 0, x.error))]
+    if not np.isfinite(x.size).all():
+        return None
     if operator_of(site.layer).monotone:
         low, high = site.approximate(x.low - 1e-6 * x.size), site.approximate(x.high + 1e-6 * x.size)
     else:
@@ -151,11 +180,14 @@ def _batch_norm(site: Site) -> list[Bound] | None:
 
 def _softmax(site: Site) -> list[Bound]:
     x, axis = site.bounds[0], int(np.asarray(site.layer.attributes.get("axis", -1)))
-    worst = np.broadcast_to(x.error.max(axis=axis, keepdims=True), site.shape)
+    least, most = (np.logaddexp.reduce(end, axis=axis, keepdims=True) for end in (x.low, x.high))
+    low, high = x.low - most, np.minimum(x.high - least, 0)
+    # A score that stays this far below another has a probability of zero in every type, whatever its error.
+    counts = x.high + x.error > np.max(x.low - x.error, axis=axis, keepdims=True) - _UNDERFLOW
+    worst = np.broadcast_to(np.where(counts, x.error, 0).max(axis=axis, keepdims=True), site.shape)
     if site.layer.op == "Softmax":  # |Δp| ≤ 2 p (1 − p) · the largest error
-        return [Bound(np.zeros(site.shape), np.ones(site.shape), worst / 2)]
-    low = x.low - x.high.max(axis=axis, keepdims=True) - np.log(site.shape[axis])
-    return [Bound(low, np.zeros(site.shape), x.error + worst)]
+        return [Bound(np.exp(low), np.exp(high), worst / 2)]
+    return [Bound(low, high, x.error + worst)]
 
 
 _RULES: dict[str, Callable[[Site], list[Bound] | None]] = {
