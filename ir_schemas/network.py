@@ -220,13 +220,21 @@ class Network(Record):
 
 
 class Model(Record):
-    """A network, the constants that it and its nested networks read, and what its file said of itself."""
+    """A network, the constants that it and its nested networks read, and what its file said of itself.
+
+    An input of the network that is also among the constants is optional, and has that default.
+    """
 
     network: Network
     constants: dict[str, Array] = Field(default_factory=dict)
     opsets: dict[str, int] = Field(default_factory=lambda: {"": 18})
     metadata: dict[str, str] = Field(default_factory=dict)
     header: dict[str, str | int] = Field(default_factory=dict)
+
+    @property
+    def fed_inputs(self) -> tuple[Port, ...]:
+        """The inputs that have no default."""
+        return tuple(port for port in self.network.inputs if port.name not in self.constants)
 
     def with_nodes(self, nodes: "list[AnyNode] | tuple[AnyNode, ...]") -> "Model":
         return self.replace(network=self.network.replace(nodes=tuple(nodes)))

@@ -108,7 +108,7 @@ def renamed(network: Network, rename: Callable[[str], str]) -> Network:
 
 def pruned(model: Model) -> Model:
     """The model without the nodes and constants that no output needs."""
-    live: set[str] = set()
+    live = {port.name for port in model.network.inputs}  # An input keeps its default.
 
     def prune(network: Network) -> Network:
         live.update(port.name for port in network.outputs)

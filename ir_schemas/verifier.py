@@ -18,7 +18,8 @@ def verify(model: Model) -> None:
     """Raises `InvalidModelError`, naming the node, unless the model is well formed."""
     if "" not in model.opsets:
         raise InvalidModelError("the model has no opset for the default domain")
-    _Verifier(model).network(model.network, ChainMap(dict.fromkeys(model.constants)), None)
+    network = model.network.replace(inputs=model.fed_inputs)
+    _Verifier(model).network(network, ChainMap(dict.fromkeys(model.constants)), None)
 
 
 def _draw(filters: FilterBlocks) -> list[object]:

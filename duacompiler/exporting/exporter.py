@@ -64,7 +64,7 @@ def export_model(model: Model, filters: FilterMode = "random") -> OnnxFile:
 def _assemble(model: Model, b: Builder, inputs: list[Port]) -> OnnxFile:
     graph = b.graph(model.network.name, inputs, model.network.outputs)
     read = {name for node in all_nodes(graph.node) for name in node.input}
-    read.update(port.name for port in model.network.outputs)
+    read.update(port.name for port in (*model.network.inputs, *model.network.outputs))
     used = {name: array for name, array in b.constants.items() if name in read}
     large = {name: array for name, array in used.items() if is_large(array.dtype, array.size)}
     graph.initializer.extend(to_tensor(array, name) for name, array in used.items() if name not in large)

@@ -1,34 +1,55 @@
 """Which values are known without inputs, and which hold nothing but weights though they are not."""
 
 from collections import ChainMap
+from collections.abc import Collection
 
 import numpy as np
 
+from duacompiler.importing.folding import fold
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.network import Layer, Model, Network
+from duacompiler.ir_schemas.network import Layer, Model, Network, Port
 from duacompiler.ir_schemas.operators import RANDOM_OPERATORS, data_inputs
-from duacompiler.ir_schemas.traversal import Names, walk
-from duacompiler.runtime.session import evaluate
+from duacompiler.ir_schemas.traversal import Names, reads, walk
+from duacompiler.ir_schemas.uses import Uses
+from duacompiler.ir_schemas.values import is_barrier, is_float, varies
+
+# Operators whose other operands only choose among, or rescale, the values of these.
+_CHOSEN = {
+    "Where": slice(1, 3),
+    **dict.fromkeys(("CastLike", "QuantizeLinear", "DequantizeLinear", "SequenceAt", "Compress"), slice(1)),
+    **dict.fromkeys(("Resize", "Trilu", "Dropout"), slice(1)),
+}
 
 
 class Constants:
-    """Computes a constant only when it is asked for, so a weight may stand behind any operators."""
+    """Computes a constant only when it is asked for, so a weight may stand behind any operators.
 
-    def __init__(self, model: Model) -> None:
+    `ports` are the types that inference found. An input with a default counts as a constant, and joins
+    `fixed` once its value has gone into an edge.
+    """
+
+    def __init__(self, model: Model, ports: dict[str, Port]) -> None:
         self.stored = dict(model.constants)
+        self.names, self.uses, self.ports = Names.of(model), Uses(model.network), ports
+        self.fixed: set[str] = set()
         self._values = ChainMap({}, self.stored)
-        self.names = Names.of(model)
         self._opsets = model.opsets
-        self._producers: dict[str, Layer] = {}
+        self._optional = {port.name for port in model.network.inputs} & self.stored.keys()
+        self._fed = {port.name for port in model.fed_inputs}
+        self._producers: dict[str, tuple[int, Layer]] = {}
         self._weights = {name for name, value in self.stored.items() if _looks_like_weights(value)}
         for layer in walk(model.network):
             assert isinstance(layer, Layer)
-            self._follow(layer)
+            self.follow(layer)
 
-    def _follow(self, layer: Layer) -> None:
+    def follow(self, layer: Layer) -> None:
+        """Takes note of a layer, after those that it reads."""
         fixed = not layer.graphs and layer.op not in RANDOM_OPERATORS
         if fixed and all(name in self for name in layer.inputs if name):
-            self._producers |= dict.fromkeys(filter(None, layer.outputs), layer)
+            for name in filter(None, layer.outputs):
+                self._producers.setdefault(name, (len(self._producers), layer))
+        if layer.op not in ("Shape", "Size") and not self._fed.isdisjoint(reads(layer)):
+            self._fed.update(layer.outputs, (p.name for g in layer.graphs.values() for p in g.inputs))
         if body := layer.graphs.get("body"):
             pairs = zip(layer.inputs, body.inputs, strict=False)
             self._weights |= {port.name for name, port in pairs if name in self._weights}
@@ -36,16 +57,23 @@ class Constants:
             for position, name in enumerate(layer.outputs):
                 if any(self._only_weights(branch, position) for branch in layer.graphs.values()):
                     self._weights.add(name)
-        elif layer.op != "Gather" or layer.outputs[0] in self:  # Other look-ups become edges.
-            sources = data_inputs(layer)
+        elif layer.op != "Gather" or layer.outputs[0] in self or layer.inputs[0] not in self:
+            # The look-ups in a constant, which this leaves out, become edges.
+            chosen = _CHOSEN.get(layer.op)
+            sources = layer.inputs[chosen] if chosen else data_inputs(layer)
             fixed = all(name in self or name in self._weights for name in sources)
-            if fixed and not self._weights.isdisjoint(sources):
+            if fixed and (not self._weights.isdisjoint(sources) or self._unflattens(layer)):
                 self._weights.update(layer.outputs)
+
+    def _unflattens(self, layer: Layer) -> bool:
+        if layer.op != "Reshape" or layer.outputs[0] in self or layer.inputs[0] not in self:
+            return False
+        return is_float(flat := self[layer.inputs[0]]) and varies(flat)
 
     def _only_weights(self, branch: Network, position: int) -> bool:
         for layer in branch.nodes:
             assert isinstance(layer, Layer)
-            self._follow(layer)
+            self.follow(layer)
         return branch.outputs[position].name in self._weights
 
     def __contains__(self, name: str) -> bool:
@@ -53,15 +81,57 @@ class Constants:
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._values:
-            layer = self._producers[name]
-            operands = [self[operand] if operand else None for operand in layer.inputs]
-            results = evaluate(layer, operands, self._opsets)
-            self._values.update(zip(filter(None, layer.outputs), results, strict=True))
+            layers, leaves = self._recipe(name, self._values)
+            self._values[name] = fold(name, layers, {k: self._values[k] for k in leaves}, self._opsets)
         return self._values[name]
+
+    def _recipe(self, name: str, known: Collection[str]) -> tuple[list[Layer], set[str]]:
+        """The layers that make a constant, in order, and the known values that they start from."""
+        steps: dict[str, tuple[int, Layer]] = {}
+        waiting, leaves = [name], set()
+        while waiting:
+            if (value := waiting.pop()) in known:
+                leaves.add(value)
+            elif (step := self._producers[value])[1].name not in steps:
+                steps[step[1].name] = step
+                waiting += filter(None, step[1].inputs)
+        layers = [layer for _, layer in sorted(steps.values(), key=lambda step: step[0])]
+        return layers, leaves.difference(*(layer.outputs for layer in layers))
+
+    def defaults_in(self, name: str) -> set[str]:
+        """The inputs with defaults that a constant is made from."""
+        return self._recipe(name, self.stored)[1] & self._optional if self._optional else set()
+
+    def take(self, name: str) -> Array:
+        """A constant's value, to be kept in an edge."""
+        self.fixed |= self.defaults_in(name)
+        return self[name]
+
+    def is_bias(self, name: str, weight_is_fixed: bool) -> bool:
+        """Whether an edge may keep this constant as its bias.
+
+        An infinite mask stays a layer. So does an input with a default, unless the weight was one too,
+        as in a file that lists all of its parameters as inputs.
+        """
+        if name not in self or np.isinf(self[name]).any():
+            return False
+        return weight_is_fixed or not self.defaults_in(name)
+
+    def is_narrow(self, name: str) -> bool:
+        """Whether a constant is computed in a type, such as int4, that onnxruntime cannot hand out."""
+        port = self.ports.get(name)
+        return name in self._producers and port is not None and np.dtype(port.dtype).isbuiltin == 2
 
     def hides_weights(self, name: str) -> bool:
         """Whether a value is made of stored weights alone, in a way that only a run decides."""
         return name in self._weights and name not in self
+
+    def is_fed(self, name: str) -> bool:
+        """Whether a value depends on what the inputs hold, and not only on their shapes."""
+        return name in self._fed
+
+    def shape(self, name: str) -> tuple[int | str | None, ...] | None:
+        return self.ports[name].shape if name in self.ports else None
 
     def add(self, stem: str, value: Array) -> str:
         self.stored[name := self.names(stem)] = value
@@ -69,9 +139,6 @@ class Constants:
 
 
 def _looks_like_weights(value: Array) -> bool:
-    return (
-        value.ndim >= 2
-        and value.dtype.kind == "f"
-        and value.size > 1
-        and bool(np.any(value != value.flat[0]))
-    )
+    """Booleans are masks, and wide integers are indices."""
+    numeric = value.dtype.kind not in "bU" and value.dtype not in (np.int32, np.int64)
+    return value.ndim >= 2 and numeric and varies(value) and not is_barrier(value)

@@ -10,7 +10,7 @@ import onnx
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.network import Attribute, Layer, Network
+from duacompiler.ir_schemas.network import Attribute, Layer, Network, Port
 from duacompiler.ir_schemas.traversal import Names
 from duacompiler.runtime.onnx_file import node_reads
 from duacompiler.runtime.protos import to_array, to_port
@@ -20,11 +20,11 @@ _LITERAL_TYPES = {"value_float": np.float32, "value_int": np.int64, "value_strin
 
 
 class GraphReader:
-    """After `read`, `constants` holds every stored tensor and `ranks` each rank that inference found."""
+    """After `read`, `constants` holds every stored tensor and `ports` each type that inference found."""
 
     def __init__(self, arrays: dict[str, Array], interface: set[str]) -> None:
         self.constants: dict[str, Array] = {}
-        self.ranks: dict[str, int] = {}
+        self.ports: dict[str, Port] = {}
         self._arrays, self._interface = arrays, interface
         self._values, self._nodes = Names(interface), Names()
 
@@ -62,8 +62,8 @@ class GraphReader:
                 )
             )
         for value in (*graph.input, *graph.value_info, *graph.output):
-            if value.name in scope and value.type.tensor_type.HasField("shape"):
-                self.ranks[scope[value.name]] = len(value.type.tensor_type.shape.dim)
+            if value.name in scope and value.type.tensor_type.elem_type:
+                self.ports[scope[value.name]] = to_port(value)
         outputs = [to_port(value).replace(name=scope.get(value.name, value.name)) for value in graph.output]
         return Network(
             name=graph.name or "network", inputs=tuple(inputs), outputs=tuple(outputs), nodes=tuple(layers)

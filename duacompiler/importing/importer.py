@@ -1,6 +1,5 @@
 """From an ONNX file to the IR."""
 
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -10,12 +9,13 @@ from duacompiler.importing.graphs import GraphReader
 from duacompiler.importing.upgrade import upgraded
 from duacompiler.importing.weights import lift
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model, Network
-from duacompiler.ir_schemas.traversal import edges, nested, pruned, rewrite, walk
+from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model, Network, Port
+from duacompiler.ir_schemas.traversal import edges, pruned, rewrite, walk
+from duacompiler.ir_schemas.uses import Uses
 from duacompiler.ir_schemas.verifier import verify
 from duacompiler.runtime.manifest import compiled_manifest
 from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
-from duacompiler.runtime.protos import to_port
+from duacompiler.runtime.protos import onnx_type, to_port
 
 _HEADER = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
@@ -45,12 +45,24 @@ def import_model(file: OnnxFile) -> Model:
     return model
 
 
+def fixed_inputs(source: OnnxFile, imported: Model) -> tuple[str, ...]:
+    """The source's inputs with defaults that no export has, because their values went into its layers."""
+    kept = {port.name for port in imported.network.inputs}
+    return tuple(port.name for port in _inputs(source) if port.name not in kept)
+
+
+def _inputs(file: OnnxFile) -> tuple[Port, ...]:
+    """All that a caller may feed. Before IR version 4, an initializer could not be overridden."""
+    return tuple(map(to_port, file.proto.graph.input if file.proto.ir_version >= 4 else file.inputs))
+
+
 def _import(file: OnnxFile) -> Model:
     proto = upgraded(file)
     # Conversion and inference refine the interface, which an export must keep as the user declared it.
     inputs, outputs = tuple(map(to_port, file.inputs)), tuple(map(to_port, file.proto.graph.output))
     reader = GraphReader(file.arrays, {port.name for port in (*inputs, *outputs)})
     network = reader.read(proto.graph).replace(inputs=inputs, outputs=outputs)
+    network = rewrite(network, lambda node: _with_known_type(node, reader.ports))
     domains = {"", *(node.domain for node in walk(network) if isinstance(node, Layer))}
     model = pruned(
         Model(
@@ -61,14 +73,41 @@ def _import(file: OnnxFile) -> Model:
             header={key: getattr(file.proto, key) for key in _HEADER if getattr(file.proto, key)},
         )
     )
-    constants = Constants(model)
+    constants = Constants(model, reader.ports)
 
     def convert(node: AnyNode) -> list[AnyNode]:
         assert isinstance(node, Layer)
         return _inert(node, constants) if node.op == "Dropout" else lift(node, constants)
 
-    network = _with_biases(rewrite(model.network, convert), constants, reader.ranks)
+    from_defaults = {
+        node.name
+        for node in walk(model.network)
+        if any(name in constants and constants.defaults_in(name) for name in node.inputs[1:2])
+    }
+    network = _with_biases(rewrite(model.network, convert), constants, from_defaults)
+    network = _without_narrow_steps(pruned(model.replace(network=network)).network, constants)
+    network = network.replace(inputs=tuple(port for port in inputs if port.name not in constants.fixed))
     return pruned(model.replace(network=network, constants=constants.stored))
+
+
+def _with_known_type(node: AnyNode, ports: dict[str, Port]) -> AnyNode:
+    """A CastLike as a Cast, so that a constant stays one when it takes the type of an input."""
+    if not isinstance(node, Layer) or node.op != "CastLike" or node.inputs[1] not in ports:
+        return node
+    to = onnx_type(str(ports[node.inputs[1]].dtype))
+    return node.replace(op="Cast", inputs=node.inputs[:1], attributes=node.attributes | {"to": to})
+
+
+def _without_narrow_steps(network: Network, constants: Constants) -> Network:
+    """Stores the constants that are computed from narrow ones, so that every value left can be read out."""
+
+    def store(node: AnyNode) -> list[AnyNode]:
+        if not any(map(constants.is_narrow, node.inputs)) or node.outputs[0] not in constants:
+            return [node]
+        constants.stored |= {name: constants.take(name) for name in node.outputs if name}
+        return []
+
+    return rewrite(network, store)
 
 
 def _inert(dropout: Layer, constants: Constants) -> list[AnyNode]:
@@ -84,11 +123,12 @@ def _inert(dropout: Layer, constants: Constants) -> list[AnyNode]:
     return nodes
 
 
-def _with_biases(network: Network, constants: Constants, ranks: dict[str, int]) -> Network:
-    """Moves into a dense edge the constant vector that is added to its output."""
-    nodes = list(walk(network))
-    uses = Counter(name for node in nodes for name in node.inputs)
-    uses.update(p.name for inner in (network, *(g for n in nodes for g in nested(n))) for p in inner.outputs)
+def _with_biases(network: Network, constants: Constants, from_defaults: set[str]) -> Network:
+    """Moves into a dense edge the constant vector that is added to its output.
+
+    `from_defaults` names the layers whose weight was an input with a default.
+    """
+    uses = Uses(network)
     open_edges = {e.outputs[0]: e for e in edges(network) if e.is_matrix and e.bias is None}
 
     def fuse(node: AnyNode) -> AnyNode:
@@ -96,10 +136,12 @@ def _with_biases(network: Network, constants: Constants, ranks: dict[str, int]) 
             return node
         for value, other in (node.inputs, node.inputs[::-1]):
             edge: Edge | None = open_edges.get(value)
-            if edge and uses[value] == 1 and other in constants:
-                bias, rank = constants[other], 2 if edge.op == "Gemm" else ranks.get(value, 1)
+            if not edge or len(uses.direct(value)) > 1 or uses.is_returned(value):
+                continue
+            if constants.is_bias(other, edge.name in from_defaults):
+                bias, rank = constants[other], 2 if edge.op == "Gemm" else len(constants.shape(value) or [0])
                 if bias.shape[-1:] == (bias.size,) == (edge.units_out,) and bias.ndim <= rank:
-                    return edge.replace(bias=bias.ravel(), outputs=node.outputs)
+                    return edge.replace(bias=constants.take(other).ravel(), outputs=node.outputs)
         return node
 
     return rewrite(network, fuse)  # The edge without its bias is now dead, and is pruned.

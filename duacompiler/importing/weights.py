@@ -5,8 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from duacompiler.importing.constants import Constants
-from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.network import AnyNode, Edge, Layer
+from duacompiler.importing.lifting import edge_for, unfilterable, with_operands
+from duacompiler.importing.products import choice, joined, makes_angles, product
+from duacompiler.importing.tables import LOOKUPS, converted, lookup
+from duacompiler.ir_schemas.network import AnyNode, Layer
+from duacompiler.ir_schemas.values import is_float, long_axes, varies
 
 _OPAQUE_WEIGHTS = {
     *("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "DeformConv"),
@@ -14,8 +17,8 @@ _OPAQUE_WEIGHTS = {
 }
 # The operands that are weights whenever they are constant.
 _WEIGHT_SLOTS = {
-    **dict.fromkeys(("Gemm", "MatMul"), slice(0, 2)),
-    **dict.fromkeys(("Conv", "ConvTranspose"), slice(1, 2)),
+    **dict.fromkeys(("Gemm", "MatMul", "Conv", "ConvTranspose"), slice(0, 2)),
+    "Attention": slice(0, 3),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), slice(1, 3)),
     "Einsum": slice(None),
 }
@@ -27,10 +30,9 @@ def lift(layer: Layer, constants: Constants) -> list[AnyNode]:
         return [layer]
     weights = layer.inputs[_WEIGHT_SLOTS.get(layer.op, slice(0))]
     if _is_opaque(layer, weights, constants):
-        return [layer.replace(holds_weights=True)]
-    if layer.domain == "ai.onnx.ml" and layer.op in ("LinearClassifier", "LinearRegressor"):
-        return _linear_model(layer, constants)
-    if layer.domain or layer.op not in _RULES:
+        return unfilterable(layer)
+    # Other domains may give a standard name another meaning. Their DequantizeLinear is the usual one.
+    if layer.op not in _RULES or (layer.domain not in ("", "ai.onnx.ml") and layer.op != "DequantizeLinear"):
         return [layer]
     if weights and not any(name in constants and constants[name].size for name in weights):
         return [layer]
@@ -40,25 +42,30 @@ def lift(layer: Layer, constants: Constants) -> list[AnyNode]:
 def _is_opaque(layer: Layer, weights: tuple[str, ...], constants: Constants) -> bool:
     if layer.op in _OPAQUE_WEIGHTS:
         return True
+    if layer.op == "LabelEncoder":
+        values = np.asarray(layer.attributes.get("values_floats", layer.attributes.get("values_tensor", ())))
+        return is_float(values) and varies(values)
     if layer.domain not in ("", "ai.onnx.ml"):
-        return any(name in constants and constants[name].ndim >= 2 for name in layer.inputs)
-    if layer.op in ("GatherElements", "GatherND"):
-        return _table(layer, constants) is not None
-    return any(
-        constants.hides_weights(name) or (name in constants and constants[name].dtype.kind != "f")
-        for name in weights
+        return _foreign_weights(layer, constants)
+    if any(name in constants and not is_float(constants[name]) for name in weights):
+        return True
+    if not any(map(constants.hides_weights, weights)):
+        return False
+    # Frequencies times positions, as in a rotary encoding, are no layer.
+    columns = all((constants.shape(name) or (0,))[-1] == 1 for name in weights[:1])
+    return not (layer.op == "MatMul" and columns and makes_angles(layer, constants))
+
+
+def _foreign_weights(layer: Layer, constants: Constants) -> bool:
+    """Whether an operator that we know nothing of has a matrix, or a vector that may be a packed one."""
+    multiplies = any(word in layer.op for word in ("MatMul", "Gemm", "Conv", "Gather"))
+    stored = [value for value in layer.attributes.values() if isinstance(value, np.ndarray)]
+    stored += [constants[name] for name in layer.inputs if name in constants]
+    return (
+        any(value.ndim >= 2 for value in stored)
+        or any(map(constants.hides_weights, layer.inputs))
+        or (multiplies and any(name in constants and varies(constants[name]) for name in layer.inputs[:2]))
     )
-
-
-def _table(layer: Layer, constants: Constants) -> Array | None:
-    name = layer.inputs[0]
-    is_table = name in constants and constants[name].ndim >= 2 and constants[name].dtype.kind == "f"
-    return constants[name] if is_table else None
-
-
-def _edge(layer: Layer, source: str, **fields: object) -> Edge:
-    base = {"name": layer.name, "op": layer.op, "inputs": (source,), "outputs": layer.outputs}
-    return Edge.model_validate(base | fields)
 
 
 def _then(nodes: list[AnyNode], op: str, operand: str, constants: Constants) -> None:
@@ -80,19 +87,19 @@ def _before(
 def _matmul(layer: Layer, constants: Constants) -> list[AnyNode]:
     left, right = layer.inputs
     if right in constants:
-        weight = constants[right]
-        return [_edge(layer, left, map="dense", weight=weight, unit_axes=(max(weight.ndim - 2, 0),))]
-    weight = constants[left]
-    return [_edge(layer, right, map="left", weight=weight, unit_axes=(weight.ndim - 1,))]
+        weight = constants.take(right)
+        return [edge_for(layer, left, map="dense", weight=weight, unit_axes=(max(weight.ndim - 2, 0),))]
+    weight = constants.take(left)
+    return [edge_for(layer, right, map="left", weight=weight, unit_axes=(weight.ndim - 1,))]
 
 
 def _gemm(layer: Layer, constants: Constants) -> list[AnyNode]:
     slot = int(layer.inputs[1] in constants)
     flags = [bool(layer.attributes.get(key, 0)) for key in ("transA", "transB")]
-    weight, source = constants[layer.inputs[slot]], layer.inputs[1 - slot]
+    weight, source = constants.take(layer.inputs[slot]), layer.inputs[1 - slot]
     nodes: list[AnyNode] = [_before(layer, "Transpose", (source,), constants)] if flags[1 - slot] else []
     nodes.append(
-        _edge(
+        edge_for(
             layer,
             nodes[0].outputs[0] if nodes else source,
             map="dense" if slot else "left",
@@ -115,46 +122,26 @@ def _gemm(layer: Layer, constants: Constants) -> list[AnyNode]:
 def _convolution(layer: Layer, constants: Constants) -> list[AnyNode]:
     bias = "".join(layer.inputs[2:])
     forward = layer.op == "Conv"
-    if layer.inputs[0] in constants or (bias and bias not in constants):
-        return _operands(layer, {1: (int(forward),)}, constants)
-    edge = _edge(
+    if layer.inputs[1] not in constants:  # The input is the kernel, and slides over stored maps.
+        return with_operands(layer, {0: (1,)}, constants)
+    own_bias = not bias or constants.is_bias(bias, bool(constants.defaults_in(layer.inputs[1])))
+    if layer.inputs[0] in constants or not own_bias:
+        return with_operands(layer, {1: (int(forward),)}, constants)
+    edge = edge_for(
         layer,
         layer.inputs[0],
         map="conv" if forward else "conv-transpose",
         attributes=layer.attributes,
-        weight=constants[layer.inputs[1]],
+        weight=constants.take(layer.inputs[1]),
         unit_axes=(int(forward),),
-        bias=constants[bias] if bias else None,
+        bias=constants.take(bias) if bias else None,
     )
     return [edge]
 
 
-def _operands(layer: Layer, unit_axes: dict[int, tuple[int, ...]], constants: Constants) -> list[AnyNode]:
-    """Feeds each constant operand among `unit_axes` to the layer through an edge of its own."""
-    nodes: list[AnyNode] = []
-    inputs = list(layer.inputs)
-    for slot, axes in unit_axes.items():
-        if inputs[slot] in constants and axes:
-            name = constants.names(f"{layer.name}:{slot}")
-            weight = constants[inputs[slot]]
-            nodes.append(
-                Edge(
-                    name=name,
-                    op=layer.op,
-                    inputs=(),
-                    outputs=(name,),
-                    map="operand",
-                    weight=weight,
-                    unit_axes=axes,
-                )
-            )
-            inputs[slot] = name
-    return [*nodes, layer.replace(inputs=tuple(inputs))]
-
-
 def _recurrent(layer: Layer, constants: Constants) -> list[AnyNode]:
     # Both directions read the same inputs, but each has hidden units of its own.
-    return _operands(layer, {1: (2,), 2: (0, 2)}, constants)
+    return with_operands(layer, {1: (2,), 2: (0, 2)}, constants)
 
 
 def _einsum(layer: Layer, constants: Constants) -> list[AnyNode]:
@@ -164,17 +151,17 @@ def _einsum(layer: Layer, constants: Constants) -> list[AnyNode]:
         if layer.inputs[slot] in constants:
             labels = term.replace("...", "." * (constants[layer.inputs[slot]].ndim - len(term) + 3))
             summed = [c != "." and terms.count(c) > 1 and not (arrow and c in result) for c in labels]
-            unit_axes[slot] = tuple(np.flatnonzero(summed).tolist())
-    return _operands(layer, unit_axes, constants)
+            # A product that sums over nothing is an outer product, or a gain if the weight is a vector.
+            long = long_axes(constants[layer.inputs[slot]])
+            outer = len(long) > 1 or any(terms.count(labels[axis]) == 1 for axis in long)
+            unit_axes[slot] = tuple(np.flatnonzero(summed).tolist()) or long[: int(outer)]
+    return with_operands(layer, unit_axes, constants)
 
 
-def _gather(layer: Layer, constants: Constants) -> list[AnyNode]:
-    if (table := _table(layer, constants)) is None:
-        return [layer]
-    axis = int(np.asarray(layer.attributes.get("axis", 0))) % table.ndim
-    if axis or table.ndim > 2:
-        return _operands(layer, {0: (axis,)}, constants)
-    return [_edge(layer, layer.inputs[1], map="embedding", weight=table, unit_axes=(0,))]
+def _attention(layer: Layer, constants: Constants) -> list[AnyNode]:
+    """Stored queries, keys or values. Their last axis is that of the features."""
+    stored = {slot: constants[name] for slot, name in enumerate(layer.inputs[:3]) if name in constants}
+    return with_operands(layer, {slot: long_axes(value)[-1:] for slot, value in stored.items()}, constants)
 
 
 def _linear_model(layer: Layer, constants: Constants) -> list[AnyNode]:
@@ -182,10 +169,10 @@ def _linear_model(layer: Layer, constants: Constants) -> list[AnyNode]:
     intercepts = np.asarray(layer.attributes.get("intercepts", ()), np.float32)
     scores = intercepts.size if layer.op == "LinearClassifier" else layer.attributes.get("targets", 1)
     if not isinstance(scores, int) or not scores:
-        return [layer.replace(holds_weights=True)]
+        return unfilterable(layer)
     cast = _before(layer, "Cast", layer.inputs, constants, to=1)
     name = constants.names(f"{layer.name}/scores")
-    edge = _edge(
+    edge = edge_for(
         layer,
         cast.outputs[0],
         outputs=(name,),
@@ -202,7 +189,13 @@ _RULES: dict[str, Callable[[Layer, Constants], list[AnyNode]]] = {
     "MatMul": _matmul,
     "Gemm": _gemm,
     "Einsum": _einsum,
-    "Gather": _gather,
+    "Attention": _attention,
+    "Where": choice,
+    **dict.fromkeys(LOOKUPS, lookup),
+    **dict.fromkeys(("Cast", "DequantizeLinear"), converted),
+    **dict.fromkeys(("Mul", "Div"), product),
+    **dict.fromkeys(("Add", "Sub", "Sum", "Concat"), joined),
+    **dict.fromkeys(("LinearClassifier", "LinearRegressor"), _linear_model),
     **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
     **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),
 }

@@ -5,11 +5,12 @@ from typing import IO
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.network import Layer, Model
+from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.storage import write_arrays
-from duacompiler.ir_schemas.traversal import droppable_edges, edges, has_ensembles, walk
+from duacompiler.ir_schemas.traversal import droppable_edges, has_ensembles
 from duacompiler.passes.copy_averaging import random_ensembles
+from duacompiler.reports.inventory import unfiltered_values
 from duacompiler.reports.report import LayerReport
 from duacompiler.runtime.manifest import FilterInput
 
@@ -43,15 +44,15 @@ def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> dict[st
 
 
 def assumed_reliable(plain: Model, model: Model) -> tuple[str, ...]:
-    """What must not fail for the contract to hold."""
-    nodes, found = list(walk(model.network)), droppable_edges(model)
-    parts = ["biases", "activations", "normalization", "other operators without weights"]
+    """What must not fail for the contract to hold, with every stored value that has no filter."""
+    found, counts = droppable_edges(model), unfiltered_values(plain)
+    parts = ["activations", "other operators without weights"]
     parts += ["centering offsets"] * any(edge.center is not None for edge in found)
     parts += ["the max units"] * any(edge.filter_blocks.merge == "max" for edge in found)
     parts += ["the weighted sum of the copies"] * has_ensembles(model)
-    kept = [edge.name for edge in edges(plain.network) if not edge.droppable]
-    kept += [node.name for node in nodes if isinstance(node, Layer) and node.holds_weights]
-    return (*parts, *(f"the layer {name!r}" for name in kept))
+    parts += [f"{kind} ({n:,} value{'s' * (n > 1)})" for kind, n in counts.most_common() if n]
+    filtered = sum(edge.weight.size for edge in droppable_edges(plain))
+    return (*parts, f"a total of {counts.total():,} of the {counts.total() + filtered:,} stored values")
 
 
 def write_counts(model: Model, inputs: list[FilterInput], stream: IO[bytes]) -> None:
