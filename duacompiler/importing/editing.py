@@ -72,7 +72,7 @@ class Editor:
     def constant(self, value: Array) -> str:
         return self.add("Constant", value=to_tensor(value))
 
-    def like(self, number: float, *values: str) -> str:
+    def like(self, number: float | Array, *values: str) -> str:
         """A number in the element type that `values` share."""
         for value in values:
             if value in self._types and (kind := self._types[value].elem_type):

@@ -48,12 +48,38 @@ def _resize(node: onnx.NodeProto, editor: Editor) -> None:
         resize(shrunk, "", editor.add("Max", scales, one), name=node.name, nearest_mode="floor")
 
 
+def _scaled_image(node: onnx.NodeProto, editor: Editor) -> None:
+    x, given = node.input[0], attributes_of(node)
+    scaled = editor.add("Mul", x, editor.like(given.get("scale", 1.0), x), name=node.name)
+    if "bias" in given:
+        editor.add("Add", scaled, editor.like(np.reshape(given["bias"], (-1, 1, 1)), x))
+
+
+def _affine(node: onnx.NodeProto, editor: Editor) -> None:
+    x, given = node.input[0], attributes_of(node)
+    scaled = editor.add("Mul", x, editor.like(given.get("alpha", 1.0), x), name=node.name)
+    editor.add("Add", scaled, editor.like(given.get("beta", 0.0), x))
+
+
+def _tensorflow_nearest(node: onnx.NodeProto, editor: Editor) -> None:
+    """Opset 13 drops TensorFlow's coordinates. They are half a pixel on, so their floor is a rounding."""
+    given, key = attributes_of(node), "coordinate_transformation_mode"
+    modes = given.get(key), given.get("mode", b"nearest"), given.get("nearest_mode")
+    if modes == (b"tf_half_pixel_for_nn", b"nearest", b"floor"):
+        given |= {key: "half_pixel", "nearest_mode": "round_prefer_ceil"}
+        editor.add("Resize", *node.input, name=node.name, **given)
+
+
+# Rules that stay in the file's own opset, and give the converter a node that it accepts.
+BEFORE_CONVERSION: dict[tuple[str, str], Rule] = {("", "Resize"): _tensorflow_nearest}
 # Each operator, with the first opset from which the converter keeps its meaning.
 _RULES: dict[str, tuple[int, Rule]] = {
     **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax"), (13, _over_flattened_axes)),
     **dict.fromkeys(("Resize", "Upsample"), (11, _resize)),
     "Clip": (11, _clip),
     "Pad": (11, _pad),
+    "ImageScaler": (10, _scaled_image),
+    "Affine": (10, _affine),
 }
 
 

@@ -7,7 +7,7 @@ import onnx.inliner
 import onnx.version_converter
 
 from duacompiler.importing.editing import Editor
-from duacompiler.importing.old_operators import rules_for
+from duacompiler.importing.old_operators import BEFORE_CONVERSION, rules_for
 from duacompiler.importing.unfusing import UNFUSINGS
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
@@ -76,6 +76,7 @@ def _converted(proto: onnx.ModelProto, version: int) -> onnx.ModelProto:
     """The converter skips other domains. So one hides the nodes that have rules of our own, and those that
     onnxruntime knows in an opset that lacks them, such as the LayerNormalization that its optimizer writes.
     """
+    Editor(proto.graph, BEFORE_CONVERSION).apply()
     own = rules_for(version)
     proto.opset_import.append(onnx.helper.make_opsetid(_HIDDEN, 1))
     for node in _nodes(proto):

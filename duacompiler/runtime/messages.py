@@ -14,7 +14,7 @@ _REWRITES = (
     (r"\[ONNXRuntimeError\] : \d+ : \w+ :", ""),
     (r"Load model from .*? failed:", ""),
     (r"Exception during (?:initialization|loading):", ""),
-    (rf"{_SOURCE_LINE} \w+: Assertion `.*?` failed:?", ""),
+    (rf"{_SOURCE_LINE} \S+: Assertion `.*?` failed:?", ""),
     # What stands between a signature and "was false" is the condition that was asserted.
     (rf"{_SOURCE_LINE} .*? was false\.", ""),
     (rf"{_SOURCE_LINE} {_SIGNATURE}", ""),
@@ -26,7 +26,9 @@ _REWRITES = (
     (r"at the (\S+) node '':", r"\1 fails:"),
     (r"\[(?:Type|Shape)InferenceError\]|\[ErrorCode:\w+\]|Fatal error:|Type Error:|==> Context:", ""),
     (r"In Node, \((\".*?\"), (\w+), .*? , Error", r"at the \2 node \1:"),
-    (r"This is an invalid model\.", ""),
+    (r"This is an invalid model\.|Converted model failed [^:]*:|Inference error\(s\):", ""),
+    (r"\(op_type:(\w+)(?:, node name: (.*?))?\):", r"\1 (\2):"),
+    (r" \(\):", ":"),
     (r"No Adapter (?:From|To) Version \$?(\d+) for (\w+)", r"onnx cannot convert \2 at opset \1"),
     (r"\b(?:\w+::)+", ""),
 )
@@ -46,7 +48,8 @@ def readable(error: Exception, nodes: Iterable[onnx.NodeProto] = ()) -> str:
         text = re.sub(pattern, replacement, text)
     text = " ".join(text.split())[:400].rstrip(". ") or "it gives no reason"
     words = set(re.findall(r"\w+", text))
-    meant = [node for node in nodes if node.op_type in words]
+    attributes = set(re.findall(r"Attribute (\w+)", text))
+    meant = [n for n in nodes if n.op_type in words or any(a.name in attributes for a in n.attribute)]
     if not meant or any(f"{a}{n.name}{b}" in text for n in meant if n.name for a, b in ("''", '""', "()")):
         return text
-    return f"at the node {node_label(meant[0])}{' or another of its kind' * (len(meant) > 1)}: {text}"
+    return f"at the node {node_label(meant[0])}{' or a later one' * (len(meant) > 1)}: {text}"

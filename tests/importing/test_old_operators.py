@@ -29,6 +29,17 @@ def test_resize_rounds_each_axis_its_own_way(scales, mode, computed):
     assert_kept(step, 10, s=np.float32([1, 1, *scales]))
 
 
+@given(sizes=st.lists(st.integers(1, 12), min_size=2, max_size=2))
+def test_tensorflows_nearest_points(sizes):
+    step = 'y = Resize <coordinate_transformation_mode = "tf_half_pixel_for_nn", nearest_mode = "floor"> (h, e, e, s)'
+    assert_kept(step, 11, e=np.float32([]), s=np.array([1, 2, *sizes]))
+
+
+def test_a_node_that_cannot_be_upgraded_is_named():
+    with pytest.raises(duac.DuacError, match=r"7: at the node 'y' \(BatchNormalization\): Attribute spatial"):
+        assert_kept("y = BatchNormalization <spatial = 0> (h, c, c, c, c)", 7, c=normal(2, 5, 4))
+
+
 @given(
     op=st.sampled_from(["Softmax", "LogSoftmax", "Hardmax"]),
     axis=st.integers(-4, 3),
@@ -49,6 +60,8 @@ def test_the_softmax_family_flattens(op, axis, opset, shape):
         (10, 'y = Pad <pads = [0, 0, 1, 0, 0, 0, 2, 1], mode = "reflect"> (h)'),
         (7, 'y = Upsample <scales = [1.0, 1.0, 1.5, 3.0]> (h)'),
         (7, "y = Dropout <ratio = 0.3> (h)"),
+        (7, "y = ImageScaler <scale = 0.5, bias = [1.0, -2.0]> (h)"),
+        (8, "y = Affine <alpha = 0.5, beta = 1.0> (h)"),
         (9, "y = Slice <starts = [1], ends = [3], axes = [2]> (h)"),
         (9, "y, i = TopK <k = 2> (h)"),
         (11, "y, z = Split <axis = 3> (h)"),
