@@ -4,7 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 from itertools import pairwise, takewhile
 from threading import Event, local
@@ -61,6 +61,8 @@ def _on_executor(trial: Trial, chunks: Iterable[Iterable[int]], executor: Execut
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except (BrokenExecutor, CancelledError) as error:
+        raise DuacError("the cluster or executor stopped during the check; start it again") from error
     except ImportError as error:
         raise DuacError(
             f"a worker cannot run the check ({error}); install this release of duacompiler on every worker"

@@ -48,10 +48,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     command = COMMANDS[options.pop("command")]
     files = [options.pop(f"file{position}") for position in range(len(command.files))]
-    progress.visible.set(sys.stderr.isatty())
+    progress.visible.set(sys.stderr is not None and sys.stderr.isatty())
     try:
         code = command.run(*files, **options)
-        sys.stdout.flush()
+        print(end="", flush=True)  # So that a full disk is reported here, like any other error.
         return code
     except KeyboardInterrupt:
         return _fail("interrupted; nothing was written", 128 + signal.SIGINT)

@@ -11,6 +11,9 @@ def positions(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     unnamed = (_numbered(names) or _numbered(wanted)) and set(names).isdisjoint(wanted)
     if unnamed or list(names) == list(wanted):
         return list(range(len(names)))
+    folded = {name.casefold(): name for name in wanted}
+    if not set(names).issuperset(wanted) and len(folded) == len(set(wanted)):
+        names = [folded.get(name.casefold(), name) for name in names]
     counts, uses = Counter(names), Counter(wanted)
     if missing := [name for name in wanted if name not in counts]:
         more = f" and {len(missing) - 5} more" * (len(missing) > 5)

@@ -1,6 +1,7 @@
 """Reads which rows belong together, such as the scans of one patient."""
 
 from collections.abc import Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,9 @@ from duacompiler.ir_schemas.errors import DuacError
 def groups_in_text(path: Path, size: int) -> Array:
     """Names look like a header, so the first line is judged by the others, and then by their number."""
     rows = read_column(path)
+    if len(rows) > size + 1 and " " in rows[0][1]:  # A title, and perhaps empty lines, above the header
+        below = list(dropwhile(lambda row: not row[1], rows[1:]))
+        rows = below if len(below) == size + 1 else rows
     cells = [cell for _, cell in rows]
     if len(cells) > 1 and cells[0] not in cells[1:]:
         first, others = _spelling(cells[0]), {_spelling(cell) for cell in cells[1:] if not is_missing(cell)}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
@@ -72,6 +72,16 @@ def test_a_dask_cluster_gives_the_same_result_though_a_worker_is_killed_midway(c
         killer.join()
     assert unfinished[0] > 0
     assert report == duac.verify(SOURCE, compiled, draws=16000)
+
+
+def test_an_executor_that_stops_is_an_error(compiled):
+    class Stopped(Executor):
+        def submit(self, *_):
+            (future := Future()).cancel()
+            return future
+
+    with pytest.raises(duac.DuacError, match="stopped during the check"):
+        duac.verify(SOURCE, compiled, executor=Stopped())
 
 
 # Dask's own command, in a Python that cannot import our package.

@@ -127,7 +127,14 @@ def saved(folder, text):
 
 @pytest.mark.parametrize(
     "text",
-    ["a,b\n1,2\n", "b,a\n2,1\n", "who,b,town,note,a,more\nAda,2,Rome,new,1,\n", "1,2\n", ",0,1\n0,1,2\n"],
+    [
+        "a,b\n1,2\n",
+        "b,a\n2,1\n",
+        "B,A\n2,1\n",
+        "who,b,town,note,a,more\nAda,2,Rome,new,1,\n",
+        "1,2\n",
+        ",0,1\n0,1,2\n",
+    ],
 )
 def test_columns_are_matched_by_name(text, tmp_path):
     dataset = Dataset(saved(tmp_path, text), None, [port("N", 2)], {}, columns=("a", "b"))
@@ -160,6 +167,7 @@ def groups_of(given, folder):
         "7\n3\n7\n",
         "patient\np7\np3\np7\n",
         "Ada King\nBo\nAda King",
+        'Scans of May\n""\npatient\n7\n3\n7\n',
         "name\nAda\nBo\nAda",
         ",id\n0,7\n1,3\n2,7\n",
         f"{2**60}\n{2**60 + 1}\n{2**60}\n",
