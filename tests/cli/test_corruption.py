@@ -1,4 +1,4 @@
-"""Damaged copies of our own files end in an exit code, never in a traceback."""
+"""Damaged copies of our own files end in an exit code, never in an unforeseen error."""
 
 import io
 import zipfile
@@ -73,5 +73,7 @@ def test_a_hundred_damaged_copies(duac_cli, name, seed=0):
     for copy in range(100):
         damage = damaged_inside if name.endswith(".ir") and copy % 4 else damaged
         Path("bad" + Path(name).suffix).write_bytes(damage(content, rng))
-        codes[duac_cli(*COMMANDS[name].split())[0]] += 1
+        code, printed = duac_cli(*COMMANDS[name].split())
+        assert "duac: unexpected" not in printed
+        codes[code] += 1
     assert set(codes) <= {0, 1, 2} and codes[2]
