@@ -47,15 +47,20 @@ def _as_array(name: str, value: Any) -> Array:
 def joined(parts: Sequence[Outputs]) -> Outputs:
     if len(parts) == 1:
         return parts[0]
-    for name in parts[0]:
-        if len(shapes := sorted({outputs[name].shape[1:] for outputs in parts})) > 1:
-            raise DuacError(
-                f"the shape of the output {name!r} depends on the values that the model computes, such as "
-                f"{spelled(shapes[0])} and {spelled(shapes[-1])}, so its errors cannot be measured; export "
-                "the model without that output, or cut it before the step that selects values, for example "
-                "with onnx.utils.extract_model"
-            )
-    return {name: np.concatenate([outputs[name] for outputs in parts]) for name in parts[0]}
+    return {name: _stacked(name, [outputs[name] for outputs in parts]) for name in parts[0]}
+
+
+def _stacked(name: str, values: list[Array]) -> Array:
+    try:
+        return np.concatenate(values)
+    except ValueError as error:
+        shapes = sorted(value.shape[1:] for value in values)
+        raise DuacError(
+            f"the shape of the output {name!r} depends on the values that the model computes, such as "
+            f"{spelled(shapes[0])} and {spelled(shapes[-1])}, so its errors cannot be measured; export the "
+            "model without that output, or cut it before the step that selects values, for example with "
+            "onnx.utils.extract_model"
+        ) from error
 
 
 class Runner:
