@@ -1,27 +1,39 @@
 """Finds a source's operators, constants and weights in a compiled file that has no digest of its source.
 
-An export keeps the names of the source's values. It holds each reliable layer as it is, and each edge as
-unnamed nodes that lead from the edge's input, its weight and its bias to its output.
+An export holds each reliable layer as it is, and each edge as unnamed nodes that lead from the edge's input,
+its weight and its bias to its output. The comparison walks back from the outputs of both, in step.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.network import Edge, Layer, Model
-from duacompiler.ir_schemas.traversal import edges, walk
+from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
+from duacompiler.ir_schemas.traversal import walk
 from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
 from duacompiler.runtime.protos import make_node, to_array, to_port
 
 _IN_ENSEMBLE = "/subsets"  # The subset expansion adds this to the names of the values that it copies.
 _PRODUCTS = ("Gemm", "MatMul", "Conv", "ConvTranspose")
+_HANDS_ON = ("Identity", "Cast")
 _ROUNDING = 3e-7  # A centered bias and a widened matrix were computed, and then stored as float32.
+Pair = tuple[str, str]  # A value of the export, and the value of the source that it must be
 
 
-def holds_network(compiled: OnnxFile, source: Model) -> bool:
-    return _Export(compiled, source).matches()
+def holds_network(compiled: OnnxFile, spellings: Sequence[Model]) -> bool:
+    """Each node may be in any of the source's spellings, since a file need not filter all that we do now."""
+    network, proto = spellings[0].network, compiled.proto
+    fed = {port for port in network.inputs if port.name not in spellings[0].constants}
+    return (
+        fed <= set(map(to_port, proto.graph.input))
+        and network.outputs == tuple(map(to_port, proto.graph.output))
+        and spellings[0].opsets == {entry.domain: entry.version for entry in proto.opset_import}
+        and _Export(compiled, spellings).computes([(port.name, port.name) for port in network.outputs])
+    )
 
 
 def _equal(a: Array | None, b: Array) -> bool:
@@ -39,74 +51,83 @@ def _has_attributes(node: Any, expected: Layer | Edge) -> bool:
 
 
 class _Export:
-    def __init__(self, file: OnnxFile, source: Model) -> None:
-        self.file, self.source, graph = file, source, file.proto.graph
+    def __init__(self, file: OnnxFile, spellings: Sequence[Model]) -> None:
+        graph = file.proto.graph
         self.constants = {tensor.name: to_array(tensor) for tensor in graph.initializer} | file.arrays
         self.producers = {name: node for node in all_nodes(graph.node) for name in node.output if name}
-        # A weight that was left reliable when the file was written stands in it as a plain constant.
-        self.reliable = {
-            edge.outputs[0]: edge.weight
-            for edge in edges(source.network)
-            if edge.map == "operand" and self._producer(edge.outputs) is None
-        }
+        self.known: dict[str, Array] = {}
+        self.makers: defaultdict[str, list[AnyNode]] = defaultdict(list)
+        for model in spellings:
+            self.known = model.constants | self.known
+            for node in walk(model.network):
+                for name in node.outputs:
+                    self.makers[name].append(node)
 
-    def matches(self) -> bool:
-        network, proto = self.source.network, self.file.proto
-        if not (
-            set(network.inputs) <= set(map(to_port, proto.graph.input))
-            and network.outputs == tuple(map(to_port, proto.graph.output))
-            and self.source.opsets == {entry.domain: entry.version for entry in proto.opset_import}
-            and all(self._stands_for(port.name, port.name) for port in network.outputs)
-        ):
-            return False
-        return all(
-            self._has_edge(node) if isinstance(node, Edge) else isinstance(node, Layer) and self._has(node)
-            for node in walk(network)
-            if self.reliable.keys().isdisjoint(node.outputs)
-        )
+    def computes(self, pairs: list[Pair]) -> bool:
+        seen = set(pairs)
+        for found, name in pairs:
+            if (operands := self._operands(found, name)) is None:
+                return False
+            pairs.extend(set(operands) - seen)
+            seen.update(operands)
+        return True
 
-    def _producer(self, outputs: Iterable[str]) -> Any:
-        name = next(filter(None, outputs))
-        return self.producers.get(name + _IN_ENSEMBLE, self.producers.get(name))
+    def _operands(self, found: str, name: str) -> list[Pair] | None:
+        """The pairs that remain to be compared, or None if the two values differ."""
+        if found in self.constants or not (found and name):
+            return [] if self._may_be(found, name) else None
+        found = found + _IN_ENSEMBLE if found + _IN_ENSEMBLE in self.producers else found
+        if (node := self.producers.get(found)) is None:  # An input, of the model or of a subgraph
+            return [] if found.removesuffix(_IN_ENSEMBLE) == name and name not in self.makers else None
+        for maker in self.makers.get(name, ()):
+            operands = None
+            if isinstance(maker, Edge):
+                operands = self._as_edge(node, maker)
+            elif isinstance(maker, Layer) and maker.outputs.index(name) == list(node.output).index(found):
+                operands = self._as_layer(node, maker)
+            if operands is not None:
+                return operands
+        return None
 
-    def _stands_for(self, found: str, name: str) -> bool:
-        if (value := self.source.constants.get(name, self.reliable.get(name))) is not None:
-            return _equal(self.constants.get(found), value)
-        return found in (name, name + _IN_ENSEMBLE) and found not in self.constants
+    def _may_be(self, found: str, name: str) -> bool:
+        """What can be told of a pair without walking on."""
+        handed = [e for e in self.makers.get(name, ()) if isinstance(e, Edge) and e.map == "operand"]
+        if found in self.constants:  # A weight that the file leaves reliable is a plain constant in it.
+            values = [self.known[name]] if name in self.known else [edge.weight for edge in handed]
+            return any(_equal(self.constants[found], value) for value in values)
+        if handed:
+            last = self.producers.get(found)
+            return last is not None and last.op_type in _HANDS_ON and self._as_edge(last, handed[0]) == []
+        return bool(found) == bool(name) and (name not in self.known or name in self.makers)
 
-    def _all_stand_for(self, found: Iterable[str], names: Iterable[str]) -> bool:
-        found, names = list(found), list(names)
-        return len(found) == len(names) and all(map(self._stands_for, found, names))
-
-    def _has(self, layer: Layer) -> bool:
-        node = self._producer(layer.outputs)
-        if node is None or (node.op_type, node.domain) != (layer.op, layer.domain):
-            return False
+    def _as_layer(self, node: Any, layer: Layer) -> list[Pair] | None:
         graphs = {a.name: a.g for a in node.attribute if a.type == a.GRAPH}
-        return (
-            _has_attributes(node, layer)
-            and self._all_stand_for([*node.input, *node.output], layer.inputs + layer.outputs)
-            and graphs.keys() == layer.graphs.keys()
-            and all(
-                self._all_stand_for(
-                    [self._returned(value.name) for value in (*graphs[key].input, *graphs[key].output)],
-                    [port.name for port in (*inner.inputs, *inner.outputs)],
-                )
-                for key, inner in layer.graphs.items()
-            )
-        )
+        if (node.op_type, node.domain, graphs.keys()) != (layer.op, layer.domain, layer.graphs.keys()):
+            return None
+        pairs = list(zip_longest(node.input, layer.inputs, fillvalue=""))
+        for key, inner in layer.graphs.items():
+            found = [self._returned(value.name) for value in (*graphs[key].input, *graphs[key].output)]
+            pairs += zip_longest(found, (port.name for port in (*inner.inputs, *inner.outputs)), fillvalue="")
+        fits = node.name and _has_attributes(node, layer) and all(self._may_be(*pair) for pair in pairs)
+        return pairs if fits else None
 
     def _returned(self, name: str) -> str:
         """A subgraph hands on a value from around it through an unnamed Identity."""
         node = self.producers.get(name)
         return str(node.input[0]) if node and node.op_type == "Identity" and not node.name else name
 
-    def _nodes_of(self, edge: Edge) -> list[Any]:
+    def _as_edge(self, last: Any, edge: Edge) -> list[Pair] | None:
+        ends = {name + suffix for name in edge.inputs for suffix in ("", _IN_ENSEMBLE)}
+        nodes = self._nodes_of(last, ends)
+        reached = {name for node in nodes for name in node.input if name in ends}
+        if len(reached) != len(edge.inputs) or not self._has_edge(edge, nodes, set(reached)):
+            return None
+        return list(zip(reached, edge.inputs, strict=True))
+
+    def _nodes_of(self, last: Any, ends: set[str]) -> list[Any]:
         """The nodes that compute an edge, last first. There are none if a foreign layer is among them."""
-        if (last := self._producer(edge.outputs)) is None:
-            return []
         halves = (f"{last.name}/plus", f"{last.name}/minus")  # Of a precomposed layer
-        nodes, seen = [last], {name + suffix for name in edge.inputs for suffix in ("", _IN_ENSEMBLE)}
+        nodes, seen = [last], set(ends)
         for node in nodes:
             for name in node.input:
                 if name in self.producers and name not in seen:
@@ -114,13 +135,8 @@ class _Export:
                     seen.update(nodes[-1].output)
         return nodes if all(not node.name or node.name.startswith(halves) for node in nodes[1:]) else []
 
-    def _has_edge(self, edge: Edge) -> bool:
-        nodes = self._nodes_of(edge)
-        read = {name for node in nodes for name in node.input}
-        as_stored = any(_equal(self.constants.get(name), edge.weight) for name in read)
-        varying = {name for name in read if any(self._stands_for(name, x) for x in edge.inputs)}
-        if edge.inputs and not varying:
-            return False
+    def _has_edge(self, edge: Edge, nodes: list[Any], varying: set[str]) -> bool:
+        as_stored = any(_equal(self.constants.get(name), edge.weight) for n in nodes for name in n.input)
         if edge.map not in ("dense", "left") and not edge.is_conv:
             return as_stored
         path = []

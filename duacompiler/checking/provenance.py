@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from duacompiler.checking.likeness import holds_network
-from duacompiler.importing.importer import import_model
+from duacompiler.importing.spellings import spellings
 from duacompiler.ir_schemas.base import Array
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_array
@@ -33,7 +33,7 @@ def built_from(source: OnnxFile, compiled: OnnxFile, digest: str | None) -> bool
     """`digest` is the one that `compiled` stores. Without one, its weights and operators are compared."""
     if digest is not None:
         return source_digest(source) == digest
-    return holds_network(compiled, import_model(source))
+    return holds_network(compiled, spellings(source))
 
 
 def _text(value: object) -> bytes:

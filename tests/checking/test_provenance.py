@@ -102,3 +102,11 @@ def test_the_digest_follows_what_a_model_computes_and_nothing_else(tmp_path):
 def test_the_digest_of_a_stored_source_never_changes():
     digest = "20ae6098583f1025b1ddcd168da404c0573f09074366d04e5973a79f183b5827"
     assert source_digest(OnnxFile.load(STORED / "chain.onnx")) == digest
+
+
+def test_a_stored_file_knows_its_source_though_import_now_spells_it_otherwise():
+    """Its opset is upgraded by other rules today, and it left matrices reliable that now get filters."""
+    source = onnx.load(STORED / "spelled.onnx")
+    assert_only_built_from(source, OnnxFile.load(STORED / "spelled_v1.onnx"))
+    assert_only_built_from(source, OnnxFile.load(duac.export(duac.AttachFilters()(duac.load(source)))))
+    assert duac.verify(source, STORED / "spelled_v1.onnx").guarantee == "proved"

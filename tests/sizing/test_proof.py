@@ -6,7 +6,6 @@ import pytest
 from onnxruntime import GraphOptimizationLevel
 
 import duacompiler as duac
-from duacompiler.ir_schemas.network import Edge
 from duacompiler.sizing.proving import deviations, proof
 from duacompiler.sizing.windows import Windows
 from tests.networks import mlp, normal, parse, residual_cnn, run, seeded_draws, session
@@ -165,8 +164,9 @@ def test_values_without_a_finite_bound_are_refused_by_name(source):
 
 @pytest.mark.parametrize("mask", [-np.inf, -1e9, np.finfo(np.float32).min])
 @pytest.mark.parametrize("last", ["Softmax", "Identity", "Relu"])
-def test_a_mask_leaves_the_proof_of_the_other_scores(mask, last):
-    source = after_a_layer(f"m = Add (h, c)  y = {last} (m)", c=[0, 0, mask])
+@pytest.mark.parametrize("scores", ["z", "h"], ids=["as a bias", "as a layer"])
+def test_a_mask_leaves_the_proof_of_the_other_scores(mask, last, scores):
+    source = after_a_layer(f"m = Add ({scores}, c)  y = {last} (m)", c=[0, 0, mask])
     compiled = prove(source).smallest({"y": 0.1}, 0.05, True)
     x = np.sign(normal(64, 3))
     found, expected = seeded_draws(duac.export(compiled, "seeded"), 100, x=x), run(source, x=x)
@@ -198,20 +198,7 @@ def test_weights_that_an_edge_hands_to_a_product_are_proved(scheme):
         last=np.array([2]),
         one=np.array([1]),
     )
-    model = duac.load(source)
-    if "w" in model.constants:
-        fields = {
-            "name": "w",
-            "op": "Mul",
-            "inputs": (),
-            "outputs": ("w",),
-            "map": "operand",
-            "unit_axes": (0,),
-        }
-        constants = dict(model.constants)
-        edge = Edge(**fields, weight=constants.pop("w"))
-        model = model.with_nodes([edge, *model.network.nodes]).replace(constants=constants)
-    plain = duac.AttachFilters(scheme=scheme)(model)
+    plain = duac.AttachFilters(scheme=scheme)(duac.load(source))
     compiled = proof.Proof(plain, proof.Domain.of(plain.network.inputs, ((-1.0,), (1.0,)), {})).smallest(
         {"y": 0.1}, 0.05, True
     )
