@@ -1,9 +1,7 @@
-from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from onnxruntime import GraphOptimizationLevel
 
 import duacompiler as duac
 from duacompiler.sizing.proving import deviations, proof
@@ -128,17 +126,15 @@ def test_a_rule_that_misplaces_its_windows_is_caught(op, monkeypatch):
         prove(source, box=0.0)
 
 
-def test_a_proof_covers_only_what_the_optimized_graph_computes():
-    """onnxruntime may fold zeros of a Pad into a MaxPool, whose own padding never wins."""
-    source = parse(
-        """g (float[N, 1, 4] x) => (float[N, 1, 2] y) { p = Pad (x, pads)
-           m = MaxPool <kernel_shape = [2]> (p)  y = MatMul (m, w) }""",
-        pads=np.array([0, 0, 1, 0, 0, 1]),
-        w=normal(5, 2),
+def test_a_runtime_that_fuses_nodes_wrongly_is_caught(monkeypatch):
+    """This one drops an activation, unless the value before it is asked for."""
+    source, honest = after_a_layer("[last] y = Relu (h)"), proof.Activations
+    fused = duac.load(after_a_layer("y = Identity (h)"))
+    prove(source)
+    monkeypatch.setattr(
+        proof, "Activations", lambda model, names, on: honest(model if "h" in names else fused, names, on)
     )
-    x, plainly = -np.ones((1, 1, 4), np.float32), session(source, GraphOptimizationLevel.ORT_DISABLE_ALL)
-    same = np.allclose(run(source, x=x), plainly.run(None, {"x": x})[0])
-    with nullcontext() if same else pytest.raises(duac.DuacError, match="when onnxruntime fuses"):
+    with pytest.raises(duac.DuacError, match=r"'last'.*when onnxruntime fuses"):
         prove(source)
 
 
