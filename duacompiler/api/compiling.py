@@ -10,7 +10,7 @@ import onnx
 from duacompiler.api.common import ModelSource, executor_for, opened, protect
 from duacompiler.api.job import Job
 from duacompiler.checking.contract import CONTRACT_KEY, Contract
-from duacompiler.checking.terms import batch_of, check_for
+from duacompiler.checking.terms import check_for
 from duacompiler.explaining.sweep import sweep
 from duacompiler.explaining.tolerance import tolerated_rates
 from duacompiler.exporting.explicit import filter_inputs
@@ -72,7 +72,7 @@ def compile(model: ModelSource, **keywords: Any) -> Compiled:
     provider_name(options.provider)
     targets = [*model_files(options.output), *options.report, options.counts, options.save_ir]
     source = as_source(opened(model))
-    protect(targets, *source.parts, options.data, options.labels)
+    protect(targets, *source.parts, options.data, options.labels, options.groups)
     with executor_for(options) as executor:
         job = Job(source, options, executor)
         result = _dry_run(job) if options.dry_run else _checked(job)
@@ -109,12 +109,12 @@ def _sweep(job: Job, result: Compiled) -> list[dict[str, object]]:
 def _report(job: Job, model: Model, contract: Contract, *more: dict[str, object]) -> Report:
     options = job.options
     fields: dict[str, object] = {
-        "inputs": describe_inputs(contract, len(job.held), options.data is not None),
+        "inputs": describe_inputs(contract, job.held, options.data is not None, options.groups is not None),
         "provider": options.provider,
         "filter_mode": options.filters,
         "construction": str(job.construction),
         "keeps_mean_mode": options.method == "replicate" and options.merge == "mean",
-        **contract_fields(contract),
+        **contract_fields(contract, job.held),
         **size_fields(job.plain, model, job.error_shares(model)),
     }
     for part in more:
@@ -140,7 +140,7 @@ def _checked(job: Job) -> Compiled:
         # A mean export has no draws of its own, so its random twin stands in.
         twin = export_model(model, "random") if options.filters == "mean" else file
         check = check_for(contract, held, risk)
-        job.bench.check(twin, held, batch_of(contract, held), check, f"check {attempt}")
+        job.bench.check(twin, held, job.batch, check, f"check {attempt}")
         if check.passed or not contract.binding:
             break
     fields = check_fields(check, contract, held) | {

@@ -11,7 +11,7 @@ from duacompiler.api.preparation import prepare
 from duacompiler.checking.bounds import attempt_risks, fewest_draws
 from duacompiler.checking.contract import Contract
 from duacompiler.checking.reference import Reference
-from duacompiler.checking.terms import batch_of, criterion_for
+from duacompiler.checking.terms import criterion_for
 from duacompiler.explaining.explainer import Explainer
 from duacompiler.exporting.limits import check_limits
 from duacompiler.importing.importer import import_model
@@ -38,22 +38,26 @@ class Job:
         # Whatever is too large or cannot be built is refused here, before any data are read.
         check_limits(self._given(), options.filters)
         sized = options.copies is None and options.merge == "mean"
-        ready = prepare(
-            source, imported, self.plain, options, executor, sized or self.construction.needs_alpha
-        )
+        fitted = (sized and not options.prove) or self.construction.needs_alpha
+        binding = options.copies is None or options.epsilon or options.agreement
+        bound = max_merge_bound(self._given()) if options.merge == "max" and binding else 1.0
+        exact_bound = bound if bound <= options.delta else None
+        ready = prepare(source, imported, self.plain, options, executor, fitted, exact_bound)
         self.bench, self.held, self.contract = ready.bench, ready.held, ready.contract
         self.cost, self.proof = ready.cost, ready.proof
         if self.construction.needs_alpha:
             self.construction = replace(self.construction, alpha=self._alpha(ready.sizing))
 
-        # An attempt needs enough clean draws, and unless it is for agreement, as many distinct rows.
-        rows = min(len(self.held) if options.agreement is None else 10**10, options.draws or 10**10)
+        # No attempt can pass at less risk than flawless draws and rows leave.
+        by_draws = (1 - self.contract.draw_rate) ** (options.draws or math.inf)
+        by_rows = (1 - (self.contract.row_rate or 1)) ** self.held.independent
         attempts = most_attempts(self.contract) if sized and not self.proof else 1
-        self.risks = attempt_risks(rows, options.delta, 1 - options.confidence, attempts)
+        self.risks = attempt_risks(max(by_draws, by_rows), 1 - options.confidence, attempts)
         self.sizer = None
         if sized:
-            plan = CheckPlan(self.draws, len(self.held), self.risks[0])
-            self.sizer = Sizer(self.construction, self.contract, self.bench, ready.sizing, self.cost, plan)
+            plan = CheckPlan(self.draws, self.held.independent, self.risks[0])
+            measured = self.contract.replace(delta=self.contract.draw_rate)
+            self.sizer = Sizer(self.construction, measured, self.bench, ready.sizing, self.cost, plan)
 
     def _given(self) -> Model:
         """The network with the counts that need no sizing; one copy of everything if there are none."""
@@ -69,7 +73,7 @@ class Job:
         explainer = replace(self.explainer(self.contract), rows=rows)
         for _ in range(3):
             errors = explainer.mean_mode_errors(replace(self.construction, alpha=alpha).build())
-            level = float(explainer.criterion.scores(np.array([list(errors.values())]))[0])
+            level = float(explainer.criterion.in_units(np.array(list(errors.values()))))
             if level <= 0.05:
                 break
             alpha *= math.sqrt(0.025 / min(level, 1e6))
@@ -80,16 +84,11 @@ class Job:
         contract = self.contract
         if self.proof:
             model = self.proof.smallest(contract.epsilon or {}, contract.delta, not self.options.no_center)
-            yield model, contract.replace(proved_bound=contract.delta)
+            yield model, contract
         elif self.sizer:
             yield from self.sizer.attempts(len(self.risks))
         else:
-            model = self._given()
-            bound = max_merge_bound(model) if self.options.merge == "max" and contract.binding else 1.0
-            yield (
-                model,
-                contract.replace(proved_bound=bound, exact=True) if bound <= contract.delta else contract,
-            )
+            yield self._given(), contract
 
     def checks(self) -> Iterator[tuple[Model, Contract, float]]:
         """The attempts, with their draws and risks. One that is too large leaves the verdict to the last."""
@@ -103,13 +102,17 @@ class Job:
                 raise
             yield model, contract.replace(draws=draws), risk
 
+    @property
+    def batch(self) -> int | None:
+        return criterion_for(self.contract, self.held).batch(self.contract.batch)
+
     def _draw_seconds(self, model: Model) -> float:
         filters = "random" if self.options.filters == "mean" else self.options.filters
-        return self.cost.draw(model, filters, batch_of(self.contract, self.held))
+        return self.cost.draw(model, filters, self.batch or len(self.held))
 
     def draws(self, model: Model) -> int:
         """More draws buy a smaller network, so a check takes as many as a few seconds allow."""
-        least = fewest_draws(self.contract.delta, min(self.risks))
+        least = fewest_draws(self.contract.draw_rate, min(self.risks))
         seconds = _CHECK_SECONDS if self.contract.agreement is None else _AGREEMENT_SECONDS
         count = self.options.draws or affordable(seconds, self._draw_seconds(model), round(1.5 * least), 2500)
         if (bodies := check_limits(model, "seeded").bodies) * count > _MOST_BODY_RUNS and bodies > 2**10:
@@ -132,5 +135,7 @@ class Job:
         """What simpler choices would give."""
         fields = self.explainer(contract).unprotected(self.plain)
         if self.proof and self.sizer:
+            if min(len(self.held), self.draws(model)) < fewest_draws(contract.delta, self.risks[0]):
+                return fields  # These rows could not show a measured contract.
             return fields | {"measured_edges": size_of(next(self.sizer.attempts(1))[0]).edges}
         return fields | (self.sizer.rivals(model, contract) if self.sizer else {})

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from duacompiler.api.common import ModelSource, opened, protect
+from duacompiler.checking.contract import CONTRACT_KEY, Contract
 from duacompiler.data.dataset import Dataset
 from duacompiler.files import staged
 from duacompiler.ir_schemas.base import Array
@@ -15,6 +16,7 @@ from duacompiler.progress import progress
 from duacompiler.runtime.batching import find_batching
 from duacompiler.runtime.draws import Steerable
 from duacompiler.runtime.examples import batch_axis
+from duacompiler.runtime.manifest import read_metadata
 from duacompiler.runtime.protos import to_port
 from duacompiler.runtime.runner import Runner
 from duacompiler.runtime.session import provider_name, require_wrapping
@@ -35,7 +37,8 @@ def run(compiled: ModelSource, **keywords: Any) -> dict[str, Array]:
     protect([options.output], *file.parts, options.data)
     network, draws = Steerable.of(file), options.draws or 1
     ports = [port for port in map(to_port, network.file.inputs) if port.name not in network.filter_names]
-    dataset = Dataset(options.data, None, ports, options.shape)
+    contract = read_metadata(file, CONTRACT_KEY, Contract)
+    dataset = Dataset(options.data, None, ports, options.shape, columns=contract.columns if contract else ())
     examples, rng = dataset.take(np.arange(dataset.size)), generator(options.seed, "run")
     batching = find_batching(network.file, examples, options.provider, network.draw(rng))
     runner = Runner(network.file, batching, options.provider)

@@ -1,13 +1,19 @@
 """`duac verify`: checks a compiled file again."""
 
+from functools import cache
 from typing import Any
 
 from duacompiler.api.common import ModelSource, executor_for, opened, protect
 from duacompiler.checking.bounds import fewest_draws
+from duacompiler.checking.check import Check
 from duacompiler.checking.contract import CONTRACT_KEY, Contract
-from duacompiler.checking.pool import Pool
-from duacompiler.checking.terms import absolute, batch_of, check_for, require_enough_draws, require_measurable
+from duacompiler.checking.pool import Pool, Split
+from duacompiler.checking.provenance import built_from
+from duacompiler.checking.reference import Reference
+from duacompiler.checking.scale import output_scales
+from duacompiler.checking.terms import absolute, check_for, require_enough_draws, require_measurable
 from duacompiler.checking.workbench import Workbench
+from duacompiler.data.shapes import example_shapes
 from duacompiler.files import staged
 from duacompiler.importing.importer import as_source, import_model
 from duacompiler.ir_schemas.errors import DuacError
@@ -31,34 +37,22 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Repor
     options = VerifyOptions(**keywords)
     provider_name(options.provider)
     original, file = as_source(opened(source)), opened(compiled)
-    protect(options.report, *original.parts, *file.parts, options.data, options.labels)
+    protect(options.report, *original.parts, *file.parts, options.data, options.labels, options.groups)
     manifest = manifest_of(file)
     _require_same_interface(original, file, manifest)
     stored = read_metadata(file, CONTRACT_KEY, Contract)
-    contract = _overridden(stored, options)
-    ports = list(map(to_port, original.inputs))
-    pool = Pool(ports, contract, options.data, options.labels, generator(options.seed, "verify rows"))
-    with executor_for(options) as executor:
-        bench = Workbench(original, pool.probe, options.provider, options.seed, executor)
-        rng = generator(options.seed, "verify provocation")
-        most = 1500 if contract.agreement else min(max(contract.draws, 128), 1500)
-        split = pool.split(
-            most, False, lambda *made: provoke(import_model(original), options.provider, rng, *made)
-        )
-        rows = bench.reference(split.held)
-        contract = contract.replace(
-            magnitudes={k: contract.magnitudes.get(k, size) for k, size in rows.magnitudes().items()}
-        )
-        if options.epsilon:
-            contract = contract.replace(epsilon=absolute(options.epsilon, contract.magnitudes))
-        if pool.domain and not contract.exact and not pool.domain.contains(rows.examples):
-            contract = contract.replace(proved_bound=None)
-        require_measurable(contract, rows)
-        check = check_for(contract, rows, 1 - contract.confidence)
-        bench.check(file, rows, batch_of(contract, rows), check, "verify")
-    fields = contract_fields(contract) | check_fields(check, contract, rows)
-    fields["cpu_fallback"] = cpu_fallback(file, options.provider)
-    inputs = describe_inputs(contract, len(rows), pool.has_data)
+    same_source = built_from(original, file, stored.source if stored else None)
+    try:
+        contract, pool, bench, rows, check = _checked(original, file, stored, same_source, options)
+    except DuacError as error:
+        if same_source:
+            raise
+        raise DuacError(
+            f"the source differs from the one that this model was compiled from; {error}"
+        ) from error
+    fields = contract_fields(contract, rows) | check_fields(check, contract, rows)
+    fields |= {"cpu_fallback": cpu_fallback(file, options.provider), "same_source": same_source}
+    inputs = describe_inputs(contract, rows, pool.has_data, pool.grouped)
     if manifest.filters == "mean":
         fields |= mean_fields(bench.outputs(file, rows), rows, check, contract)
         inputs += "; a mean export has no filters, so every draw is the same"
@@ -68,6 +62,54 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Repor
     with staged() as staging:
         write_reports(report, options.report, staging)
     return report
+
+
+def _checked(
+    source: OnnxFile, file: OnnxFile, stored: Contract | None, same_source: bool, options: VerifyOptions
+) -> tuple[Contract, Pool, Workbench, Reference, Check]:
+    ports, imported = list(map(to_port, source.inputs)), cache(lambda: import_model(source))
+    contract = _overridden(stored, options)
+    rng = generator(options.seed, "verify rows")
+    pool = Pool(ports, contract, options.data, options.labels, options.groups, rng)
+    if stored and contract.proved_bound is not None and not contract.exact:
+        # A file that does not record its proof's shapes was proved for those that its options settled.
+        shapes = stored.proved_shapes or example_shapes(ports, stored.shapes)
+        contract = (
+            contract.replace(proved_shapes=pool.shapes) if shapes == pool.shapes else _measured(contract)
+        )
+    contract = contract if same_source else _measured(contract)
+
+    def held_out(contract: Contract) -> Split:
+        most = 1500 if contract.agreement else min(max(contract.draws, 128), 1500)
+        rng = generator(options.seed, "verify provocation")
+        return pool.split(
+            contract, most, False, lambda *made: provoke(imported(), options.provider, rng, *made)
+        )
+
+    with executor_for(options) as executor:
+        bench = Workbench(source, pool.probe, options.provider, options.seed, executor, contract.class_output)
+        require_measurable(contract, bench.reference(pool.probe))
+        split = held_out(contract)
+        if contract.proved_shapes and pool.domain and not pool.domain.contains(split.held):
+            split = held_out(contract := _measured(contract))
+        rows = bench.reference(split.held, split.dealt)
+        if contract.version == 1 or contract.magnitudes.keys() != set(rows.floats):
+            contract = contract.replace(magnitudes=output_scales(imported(), bench, rows))
+        if options.epsilon:
+            contract = contract.replace(epsilon=absolute(options.epsilon, contract.magnitudes))
+        if options.draws:
+            require_enough_draws(options.draws, contract)
+        least = 2 * fewest_draws(contract.draw_rate, 1 - contract.confidence)
+        contract = contract.replace(draws=options.draws or max(contract.draws, least))
+        require_measurable(contract, rows)
+        check = check_for(contract, rows, 1 - contract.confidence)
+        bench.check(file, rows, check.criterion.batch(contract.batch), check, "verify")
+    return contract, pool, bench, rows, check
+
+
+def _measured(contract: Contract) -> Contract:
+    """The contract without its proof, and without what else was found for the stored one."""
+    return contract.replace(proved_bound=None, proved_shapes={}, exact=False, tolerated_drop_rates={})
 
 
 def _require_same_interface(source: OnnxFile, compiled: OnnxFile, manifest: Manifest) -> None:
@@ -87,22 +129,22 @@ def _overridden(stored: Contract | None, options: VerifyOptions) -> Contract:
         delta=options.delta, confidence=options.confidence, batch=options.batch, box=options.range
     )
     changes: dict[str, Any] = {
-        name: given[name] for name in ("delta", "confidence", "batch") if name in given
+        name: given[name] for name in ("delta", "confidence", "batch", "class_output") if name in given
     }
     if options.epsilon or options.agreement:
-        changes |= {"epsilon": None, "agreement": options.agreement}
+        changes |= {"epsilon": None, "agreement": options.agreement, "class_output": options.class_output}
+        if contract.version == 1:  # A contract that is asked for today means what it does today.
+            changes |= {"version": 2, "magnitudes": {}}
     if "range" in given:
         changes["box"] = options.range
     # A proof speaks of its own ε, δ and box, and the estimate of tolerance of the stored contract.
     if changes.keys() - {"confidence", "batch"}:
         holds = contract.exact and (contract.proved_bound or 0) <= changes.get("delta", contract.delta)
-        changes |= {"tolerated_drop_rates": {}} | ({} if holds else {"proved_bound": None, "exact": False})
+        contract = contract.replace(tolerated_drop_rates={}) if holds else _measured(contract)
     contract = contract.replace(**changes, shapes=contract.shapes | options.shape)
+    options.require("class_output", contract.agreement is not None, "--agreement")
     if options.data is not None and (contract.exact or contract.proved_bound is None):
-        contract = contract.replace(box=None)
-    elif contract.box is None:
+        return contract.replace(box=None)
+    if contract.box is None:
         raise DuacError("this model was compiled for data; give examples with --data, or a box with --range")
-    if options.draws:
-        require_enough_draws(options.draws, contract)
-    least = 2 * fewest_draws(contract.delta, 1 - contract.confidence)
-    return contract.replace(draws=options.draws or max(contract.draws, least))
+    return contract

@@ -3,8 +3,9 @@
 import numpy as np
 
 from duacompiler.checking.bounds import fewest_draws
-from duacompiler.checking.check import Check, Criterion
+from duacompiler.checking.check import Check
 from duacompiler.checking.contract import Contract
+from duacompiler.checking.criteria import Agreement, Closeness, Criterion, Plan
 from duacompiler.checking.reference import Reference
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.options.values import Epsilon
@@ -18,52 +19,43 @@ def absolute(epsilon: Epsilon, magnitudes: dict[str, float]) -> dict[str, float]
 
 
 def require_measurable(contract: Contract, rows: Reference) -> None:
-    if contract.agreement is not None and rows.class_output is None:
+    if contract.agreement is not None and not rows.watched:
+        which = f", which {contract.class_output!r} is not" * bool(contract.class_output)
         raise DuacError(
-            "--agreement needs an output that is a label or a vector of class scores; use --epsilon"
+            f"--agreement needs an output that is a label or a vector of class scores{which}; "
+            "use --epsilon, or name scores along a last axis with --class-output"
+        )
+    if contract.row_rate == 0:
+        raise DuacError(
+            "no number of rows shows --agreement 1 on new inputs; ask for less, or use --merge max"
         )
     if contract.agreement is None and not rows.floats:
         raise DuacError("the model has only label outputs, so there is no error to bound; give --agreement")
     if contract.epsilon is not None and contract.epsilon.keys() != set(rows.floats):
         raise DuacError(f"the contract is for the outputs {list(contract.epsilon)}, not {rows.floats}")
-    if (labels := rows.examples.labels) is not None:
-        if rows.class_output is None:
-            raise DuacError("--labels needs an output that is a label or a vector of class scores")
-        classes = rows.outputs[rows.class_output][0].size if rows.class_output in rows.floats else None
-        same_kind = (labels.dtype.kind == "U") == (rows.own_classes.dtype.kind == "U")
-        if not same_kind or (classes and not 0 <= labels.min() <= labels.max() < classes):
-            expected = f"numbers from 0 to {classes - 1}" if classes else "values like the model's own"
-            raise DuacError(f"--labels expects {expected}, not such as {max(labels.tolist())!r}")
+    if rows.examples.labels is not None:
+        _ = rows.labelled_output
 
 
 def criterion_for(contract: Contract, rows: Reference) -> Criterion:
     """Without an ε of its own, a contract's errors are measured in units of the default ε."""
-    epsilon = contract.epsilon or {
+    by_output = contract.epsilon or {
         k: v or 1.0 for k, v in absolute(DEFAULT_EPSILON, contract.magnitudes).items()
     }
-    return Criterion(np.array([epsilon[name] for name in rows.floats]), contract.agreement, len(rows))
-
-
-def batch_of(contract: Contract, rows: Reference) -> int:
-    """The rows of one draw. Agreement is a share of all held-out rows."""
-    return len(rows) if contract.agreement is not None else contract.batch
+    epsilon = np.array([by_output[name] for name in rows.floats])
+    if contract.agreement is None:
+        return Closeness(epsilon)
+    return Agreement(epsilon, 1 - contract.agreement, rows.occurring, new_inputs=contract.version > 1)
 
 
 def check_for(contract: Contract, rows: Reference, risk: float) -> Check:
-    return Check(
-        criterion_for(contract, rows),
-        contract.draws,
-        len(rows),
-        contract.delta,
-        risk,
-        binding=contract.binding,
-        proved=contract.proved_bound if contract.exact else None,
-    )
+    plan = Plan(contract.draws, contract.delta, risk, contract.proved_bound)
+    return Check(criterion_for(contract, rows), plan, rows, contract.binding)
 
 
 def require_enough_draws(draws: int, contract: Contract) -> None:
-    if draws < (needed := fewest_draws(contract.delta, 1 - contract.confidence)):
+    if draws < (needed := fewest_draws(contract.draw_rate, 1 - contract.confidence)):
         raise DuacError(
-            f"--draws {draws} cannot show delta = {contract.delta:g} at confidence {contract.confidence:g}; "
-            f"that takes {needed:,}"
+            f"--draws {draws} cannot show delta = {contract.draw_rate:g} at confidence "
+            f"{contract.confidence:g}; that takes {needed:,}"
         )

@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 from contextlib import closing
 
 from duacompiler.checking.check import Check
-from duacompiler.checking.reference import Reference
+from duacompiler.checking.reference import Reference, Sample
 from duacompiler.checking.trial import Draws, Trial
 from duacompiler.checking.workers import run_draws
 from duacompiler.progress import progress
@@ -21,21 +21,27 @@ class Workbench:
     """Each use of it has a label, which with `seed` chooses its draws."""
 
     def __init__(
-        self, source: OnnxFile, examples: Examples, provider: str, seed: int, executor: Executor | None = None
+        self,
+        source: OnnxFile,
+        examples: Examples,
+        provider: str,
+        seed: int,
+        executor: Executor | None = None,
+        class_output: str | None = None,
     ) -> None:
-        self.provider, self.seed, self.executor = provider, seed, executor
+        self.provider, self.seed, self.executor, self._class_output = provider, seed, executor, class_output
         self.batching = find_batching(source, examples, provider)
         # The reference is the user's file as it stands, even where a compiled one runs in larger batches.
         as_it_is = self.batching is not None and with_open_batch(source, self.batching.inputs) is source
         self._source = Runner(source, self.batching if as_it_is else None, provider)
 
-    def reference(self, examples: Examples) -> Reference:
-        return Reference(examples, self._source.run(examples))
+    def reference(self, examples: Examples, dealt: tuple[Sample, ...] = ()) -> Reference:
+        return Reference(examples, self._source.run(examples), self._class_output, dealt)
 
-    def _trial(self, file: OnnxFile, rows: Reference, batch: int, label: str) -> Trial:
+    def _trial(self, file: OnnxFile, rows: Reference, batch: int | None, label: str) -> Trial:
         return Trial(Steerable.of(file), rows, self.batching, self.provider, batch, stream(self.seed, label))
 
-    def draws(self, file: OnnxFile, rows: Reference, batch: int, count: int, label: str) -> Draws:
+    def draws(self, file: OnnxFile, rows: Reference, batch: int | None, count: int, label: str) -> Draws:
         """Some draws, all kept. Sizing and reports use these."""
         chunks, kept = run_draws(self._trial(file, rows, batch, label), count), []
         with closing(chunks), progress(label.capitalize(), count) as advance:
@@ -44,7 +50,7 @@ class Workbench:
                 advance(len(chunk.errors))
         return Draws.joined(kept)
 
-    def check(self, file: OnnxFile, rows: Reference, batch: int, check: Check, label: str) -> Check:
+    def check(self, file: OnnxFile, rows: Reference, batch: int | None, check: Check, label: str) -> Check:
         count = check.batches.planned
         chunks = run_draws(self._trial(file, rows, batch, label), count, self.executor)
         with closing(chunks), progress("Checking", count) as advance:

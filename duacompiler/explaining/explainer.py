@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duacompiler.checking.check import Criterion
 from duacompiler.checking.contract import Contract
+from duacompiler.checking.criteria import Criterion
 from duacompiler.checking.reference import Reference
 from duacompiler.checking.trial import Draws
 from duacompiler.checking.workbench import Workbench
@@ -57,7 +57,7 @@ class Explainer:
         draws = self.draws(EdgeReplication()(plain), "plain dropout")
         return {
             "unprotected_error": self.rows.by_output(self.typical(draws.errors)),
-            "unprotected_agreement": float(draws.shares[:, 0].mean()) if self.rows.class_output else None,
+            "unprotected_agreement": float(draws.shares[:, 0].mean()) if self.rows.watched else None,
         }
 
     def _mean_mode(self, model: Model) -> Outputs:

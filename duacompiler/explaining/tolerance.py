@@ -5,25 +5,33 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import ndtri
 
 from duacompiler.checking.check import Check
+from duacompiler.checking.criteria import Agreement
 from duacompiler.explaining.explainer import Explainer, nominal_rates
+from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.filters import SMALLEST_RATE, FilterBlocks, Independent
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.traversal import droppable_edges, map_filters
 from duacompiler.sizing.constructions import max_merge_bound
 
 _STEPS = 2**40
+_MEASURED_SHIFTS = np.geomspace(1e-3, 1, 31)  # Shares of the way to a rate of 0 or 1; five trials settle one.
+_MEASURED_DRAWS = 40
+_MOST_SECONDS = 8.0
 
 
 def tolerated_rates(explainer: Explainer, model: Model, check: Check) -> dict[str, tuple[float, float]]:
-    """By assumed rate, the lowest and the highest true one."""
+    """By assumed rate, the lowest and the highest true one. Empty where we found no range to state."""
     contract, rates, level = explainer.contract, nominal_rates(model), check.passing_level()
     if contract.exact:
         low = -max(rates)
         high = _farthest(1 - max(rates), lambda shift: max_merge_bound(model, shift) <= contract.delta)
     elif any(edge.filter_blocks.merge == "max" for edge in droppable_edges(model)):
         return {}
+    elif isinstance(check.criterion, Agreement):
+        low, high = _measured_shifts(explainer, model, check)
     elif contract.binding:
         low, high = _estimated_shifts(explainer, model, level, check.verdict(check.batches)[1])
     else:  # The ε reached leaves no margin, so this is for one a tenth larger.
@@ -31,7 +39,29 @@ def tolerated_rates(explainer: Explainer, model: Model, check: Check) -> dict[st
         low, high = _estimated_shifts(
             replace(explainer, criterion=looser), model, 1 / 1.1, contract.delta / 2
         )
-    return {f"{rate:g}": (max(0.0, rate + low), rate + high) for rate in rates}
+    return {f"{rate:g}": (max(0.0, rate + low), rate + high) for rate in rates if low < high}
+
+
+def _measured_shifts(explainer: Explainer, model: Model, check: Check) -> tuple[float, float]:
+    """Classes change in steps, which no slope foresees, so this runs draws at other rates."""
+    rows, rates, criterion = explainer.rows, nominal_rates(model), check.criterion
+    if 10 * _MEASURED_DRAWS * explainer.cost.draw(model, "seeded", len(rows)) > _MOST_SECONDS:
+        return 0.0, 0.0
+
+    def fails(shift: float) -> bool:
+        file = export_model(with_true_rates(model, shift), "seeded")
+        draws = explainer.bench.draws(file, rows, None, _MEASURED_DRAWS, "other drop rates")
+        scores, bounds = criterion.scores(draws), criterion.on_new_inputs(rows, check.plan)
+        for bound in bounds:
+            bound.add(draws)
+        usual = scores.mean() + ndtri(1 - check.plan.delta) * scores.std()
+        return bool(usual > 1) or not all(bound.passed for bound in bounds)
+
+    def farthest(end: float) -> float:
+        held = bisect_left(_MEASURED_SHIFTS.tolist(), True, key=lambda share: fails(end * share))
+        return float(end * _MEASURED_SHIFTS[held - 1]) if held else 0.0
+
+    return farthest(-rates[0]), farthest(1 - rates[-1])
 
 
 def _estimated_shifts(explainer: Explainer, model: Model, level: float, bound: float) -> tuple[float, float]:

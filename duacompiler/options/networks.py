@@ -56,13 +56,16 @@ class VerifyOptions(RunOptions):
         None,
         error_limit,
         "E",
-        "the error allowed: absolute, or a percentage of the largest output (default 1%)",
+        "the error allowed: absolute, or a percentage of what the weights move (default 1%)",
     )
     agreement: Option[float | None] = Option(
         None,
         number("a share above 0 and at most 1", lambda a: 0 < a <= 1),
         "A",
         "in place of --epsilon: the share of inputs that keep their top class",
+    )
+    class_output: Option[str | None] = Option(
+        None, str, "NAME", "the one output whose class counts (default: every label and vector of scores)"
     )
     delta = Option(0.05, fraction, "D", "the share of draws that may fail (default 0.05)")
     confidence = Option(0.99, fraction, "C", "the confidence of the check (default 0.99)")
@@ -72,6 +75,12 @@ class VerifyOptions(RunOptions):
         file_or_arrays(".npy", ".csv", ".tsv", ".txt"),
         "FILE",
         "the class of each example, to report accuracy",
+    )
+    groups: Option[Any] = Option(
+        None,
+        file_or_arrays(".npy", ".csv", ".tsv", ".txt"),
+        "FILE",
+        "the group of each example, such as its patient; a group counts once as evidence",
     )
     range: Option[Box] = Option(
         ((-1.0,), (1.0,)),
@@ -91,7 +100,8 @@ class VerifyOptions(RunOptions):
     def check(self) -> None:
         self.exclude("epsilon", "agreement", why="each states a contract of its own")
         self.exclude("scheduler", "executor", why="the check runs in one place")
-        self.require("labels", "data" in self.given, "--data")
+        for name in ("labels", "groups"):
+            self.require(name, "data" in self.given, "--data")
         if "prove" not in self.given:
             self.exclude("data", "range", why="the data are the domain")
 
@@ -179,6 +189,7 @@ class CompileOptions(FilterOptions, VerifyOptions):
         )
         self.exclude("prove", "agreement", "max_growth", why="a proof bounds the error by a given epsilon")
         self.exclude("dry_run", "labels", "scheduler", "executor", why="a dry run has no check")
+        self.require("class_output", self.agreement is not None, "--agreement")
         only_shared = "prove", "no_center"
         self.exclude(
             "method", "topology", "first_layer", "merge", *only_shared, why="subsets are not replicated"

@@ -50,14 +50,17 @@ def _svg(label: str, height: float, parts: list[str]) -> str:
     return start + "".join(parts) + "</svg>"
 
 
-def _frame(x: _Axis, y: _Axis, x_label: str, y_label: str) -> list[str]:
+def _frame(
+    x: _Axis, y: _Axis, x_label: str, y_label: str, marks: Mapping[float, str] | None = None
+) -> list[str]:
     parts = [_text((x.start + x.end) / 2, y.start + 36, x_label), _text(4, 14, y_label, "start")]
     for tick in y.ticks():
         parts += [
             _line(x.start, y(tick), x.end, y(tick), "grid"),
             _text(x.start - 8, y(tick) + 4, f"{tick:g}", "end"),
         ]
-    return parts + [_text(x(tick), y.start + 17, f"{tick:g}") for tick in x.ticks()]
+    marks = marks or {tick: f"{tick:g}" for tick in x.ticks()}
+    return parts + [_text(x(tick), y.start + 17, mark) for tick, mark in marks.items()]
 
 
 def histogram(scores: Sequence[float], x_label: str) -> str:
@@ -99,14 +102,17 @@ def ranges(rows: Sequence[tuple[str, float, float, float]], label: str) -> str:
 
 
 def curves(series: Mapping[str, Sequence[tuple[float, float]]], x_label: str, y_label: str, log: bool) -> str:
-    """Named curves over x from 0 to 1. On a log scale, a line marks the limit of 1."""
+    """Named curves, with their x values evenly spaced. On a log scale, a line marks the limit of 1."""
+    places = sorted({place for points in series.values() for place, _ in points})
     values = [value for points in series.values() for _, value in points]
-    x, y = _Axis(0, 1, _LEFT, _WIDTH - 16), _Axis(0, 100, _HEIGHT - _BOTTOM, _TOP + 12)
+    x, y = _Axis(0, len(places) - 1, _LEFT, _WIDTH - 30), _Axis(0, 100, _HEIGHT - _BOTTOM, _TOP + 12)
     y = _decades([1, *(max(value, 1e-3) for value in values)], y.start, y.end) if log else y
-    parts = _frame(x, y, x_label, y_label) + [_line(x.start, y(1), x.end, y(1), "limit")] * log
+    parts = _frame(x, y, x_label, y_label, {k: f"{place:.5g}" for k, place in enumerate(places)})
+    parts += [_line(x.start, y(1), x.end, y(1), "limit")] * log
     for number, (name, points) in enumerate(series.items()):
-        path = " ".join(f"{x(a)},{y(b)}" for a, b in points)
+        dots = [(x(places.index(place)), y(value)) for place, value in points]
+        path = " ".join(f"{a},{b}" for a, b in dots)
         parts.append(f'<polyline points="{path}" class="s{number}"/>')
-        parts += [f'<circle cx="{x(a)}" cy="{y(b)}" r="3.5" class="s{number}"/>' for a, b in points]
+        parts += [f'<circle cx="{a}" cy="{b}" r="3.5" class="s{number}"/>' for a, b in dots]
         parts.append(_text(_LEFT + (0, 120, 420)[number], 32, f"● {name}", "start", f"s{number}"))
     return _svg(y_label, _HEIGHT, parts)

@@ -32,7 +32,10 @@ def _layers(report: Report) -> Iterator[str]:
 
 def _sweep(report: Report) -> Iterator[str]:
     yield "<h2>At other drop rates</h2>"
-    yield "<p>Each network keeps its copies, and is rescaled for the rate at which all its layers drop.</p>"
+    yield (
+        "<p>Each network is as it was built, on hardware whose true drop rate differs from the assumed one "
+        "in the middle. Every step away from the middle is ten times the last.</p>"
+    )
     quality = (
         ("accuracy", "accuracy, %") if report.accuracy is not None else ("agreement", "top class kept, %")
     )
@@ -43,7 +46,7 @@ def _sweep(report: Report) -> Iterator[str]:
             if (value := getattr(point, field)) is not None and math.isfinite(value):
                 series.setdefault(point.network, []).append((point.drop_rate, factor * value))
         if series:
-            yield charts.curves(series, "drop rate", label, log=field == "error")
+            yield charts.curves(series, "true drop rate", label, log=field == "error")
 
 
 def to_html(report: Report) -> str:

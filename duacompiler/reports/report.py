@@ -58,6 +58,10 @@ class Report(Sizes):
     confidence: float
     batch: int
     inputs: str
+    watched_outputs: tuple[str, ...] = ()
+    uncovered_outputs: tuple[str, ...] = ()
+    fixed_inputs: tuple[str, ...] = ()
+    same_source: bool | None = None
     provider: str
     filter_mode: str
     output: str | None = None
@@ -68,9 +72,11 @@ class Report(Sizes):
     check_confidence: float | None = None
     attempts: int = 0
     held_out_rows: int = 0
+    independent_rows: int = 0
     row_draws: int | None = None
     row_failures: int | None = None
     row_failure_bound: float | None = None
+    agreement_bound: float | None = None
     proved_bound: float | None = None
     exact: bool = False
     passing_epsilon: dict[str, float] | None = None

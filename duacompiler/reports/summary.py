@@ -1,5 +1,6 @@
 """A report in a few lines of plain text."""
 
+import math
 from collections.abc import Iterator
 
 from duacompiler.ir_schemas.wording import amount, printable
@@ -10,6 +11,10 @@ Fact = tuple[str, str]
 
 def by_output(values: dict[str, float]) -> str:
     return ", ".join(f"{value:.4g} on {name!r}" for name, value in values.items())
+
+
+def _names(names: tuple[str, ...]) -> str:
+    return ", ".join(map(repr, names))
 
 
 def _percent(share: float | None, digits: int = 3) -> str:
@@ -27,12 +32,24 @@ def _promise(r: Report) -> Iterator[Fact]:
     start = f"in all but {_percent(r.delta, 6)} of draws"
     if r.required_agreement is not None:
         share = _percent(r.required_agreement, 6)
-        yield label, f"{start}, the top class is the source's on {share} of the held-out inputs"
+        text = f"{start}, the class in {_names(r.watched_outputs)} is the source's"
+        text += f" on {share} of the held-out rows"
+        if r.agreement_bound is not None:
+            text += f", and the checked draws keep it on {share} of new inputs, on average"
+        elif r.draws and not r.exact:
+            text += "; nothing is promised for new inputs unless you verify with --agreement"
+        yield label, text
     elif r.epsilon:
-        measured = f"on a new input, and on {r.batch} held-out rows at once"
+        measured = f"on a new input, and on {min(r.batch, r.held_out_rows or r.batch)} held-out rows at once"
         scope = measured if r.guarantee == "measured" else "on all inputs at once"
         yield label, f"{start}, the error is at most ε = {by_output(r.epsilon)}, {scope}"
+    if r.uncovered_outputs:
+        yield "Not covered", f"no contract covers {_names(r.uncovered_outputs)}"
+    if r.same_source is False:
+        yield "Source", "differs from the one that this model was compiled from"
     yield "Inputs", r.inputs
+    if r.fixed_inputs:
+        yield "Fixed", f"the optional inputs {_names(r.fixed_inputs)} keep their defaults, and cannot be fed"
     if r.proved_bound is not None:
         claim = "the output is the source's own" if r.exact else "the bound holds in exact arithmetic"
         yield "Proof", f"{claim}, but for a probability of at most {r.proved_bound:.3g}"
@@ -42,13 +59,15 @@ def _promise(r: Report) -> Iterator[Fact]:
 
 def _check(r: Report) -> Iterator[Fact]:
     text = f"{r.failures:,} of {r.draws:,} draws failed"
-    if r.exact and r.passed:
+    if r.proved_bound is not None and r.passed:
         yield "Check", f"{text}, which is consistent with the proof"
     elif r.draws:
         text += f", so the failure rate is at most {_percent(r.failure_bound)}"
         if r.row_draws:
             text += f"; on single rows {r.row_failures:,} of {r.row_draws:,}"
             text += f", at most {_percent(r.row_failure_bound)}"
+        if r.agreement_bound is not None:
+            text += f"; new inputs agree at least {math.floor(1e4 * r.agreement_bound) / 100:g}% of the time"
         yield "Check", f"{text} (confidence {r.confidence:g}{f', attempt {r.attempts}' * (r.attempts > 1)})"
     if r.passed is False:
         yield "Would pass", r.passing_option or "nothing: some outputs are NaN or infinite"

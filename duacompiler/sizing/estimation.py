@@ -79,7 +79,7 @@ class Sensitivities:
     def _targets(self, one: dict[str, Array]) -> dict[str, float]:
         targets = {name: limit for name, limit in self.epsilon.items() if name in one and limit > 0}
         if self.by_margin:
-            targets = {name: limit for name, limit in targets.items() if name == self.rows.class_output}
+            targets = {name: limit for name, limit in targets.items() if name in self.rows.watched}
         return targets or dict.fromkeys(edge_outputs(self.model)[-1:], 1.0)
 
     def _from_gradients(self, examples: Examples) -> dict[str, Sensitivity]:

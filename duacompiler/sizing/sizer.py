@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duacompiler.checking.bounds import passing_rate
-from duacompiler.checking.check import Criterion
+from duacompiler.checking.bounds import fewest_draws, mean_bound, passing_rate
 from duacompiler.checking.contract import Contract
+from duacompiler.checking.criteria import Agreement
 from duacompiler.checking.reference import Reference
-from duacompiler.checking.terms import batch_of, criterion_for
+from duacompiler.checking.terms import criterion_for
 from duacompiler.checking.workbench import Workbench
 from duacompiler.data.blends import blends
 from duacompiler.exporting.exporter import export_model
@@ -73,29 +73,36 @@ class Sizer:
                 self.tune = bench.reference(
                     repeated + blends(self.tune.examples, 128**2 // len(repeated), 0.5, rng)
                 )
-        self.epsilon = rows.by_output(criterion_for(contract, rows).epsilon)
+        self.criterion = criterion_for(contract, self.tune)
+        self.epsilon = rows.by_output(self.criterion.epsilon)
         self.plan, self.proportions = plan, Proportions(construction, bench, fit, self.epsilon, cost, rng)
 
     def _rates(self, model: Model) -> tuple[float, float]:
         """The failure rates, of batches and of single rows, at which a network will pass its check."""
         delta, draws = self.contract.delta, self.plan.draws(model)
-        batches, rows = (
-            0.8 * passing_rate(n, delta, self.plan.risk) for n in (draws, min(draws, self.plan.rows))
-        )
-        return min(0.4 * delta, batches), rows
+        rows = min(draws, max(self.plan.rows, fewest_draws(delta, self.plan.risk)))
+        batches, single = (0.8 * passing_rate(n, delta, self.plan.risk) for n in (draws, rows))
+        return min(0.4 * delta, batches), single
 
     def level(self, model: Model, precise: bool) -> float:
         """The error that the aimed-at share of draws exceeds, as a multiple of the contract's limit."""
-        batch, (rate, row_rate) = batch_of(self.contract, self.tune), self._rates(model)
-        criterion = Criterion(np.array(list(self.epsilon.values())), self.contract.agreement, len(self.tune))
-        each = self.cost.draw(model, "seeded", batch)
+        criterion, (rate, row_rate) = self.criterion, self._rates(model)
+        batch = criterion.batch(self.contract.batch)
+        each = self.cost.draw(model, "seeded", batch or len(self.tune))
         count = affordable(1.5, each, 48, 1500) if precise else affordable(0.15, each, 10, 150)
         draws = self.bench.draws(export_model(model, "seeded"), self.tune, batch, count, "sizing")
-        scores = criterion.scores(draws.errors, draws.shares)
-        if self.contract.agreement is None:
-            # Among the worst fifth of the draws, how often a given row is that bad as well.
-            share = 5 * np.mean(criterion.scores(draws.row_errors) > np.quantile(scores, 0.8, method="lower"))
-            rate = min(rate, row_rate / float(np.clip(share, 1 / batch, 1)))
+        scores = criterion.scores(draws)
+        if isinstance(criterion, Agreement):
+            # What the bound on new inputs would exceed its least value by, over what it may.
+            least, bound = (
+                mean_bound(losses, self.plan.risk, criterion.allowed, self.plan.rows)
+                for losses in (np.zeros(1), criterion.row_losses(draws) / count)
+            )
+            on_average = (bound - least) / max(criterion.allowed - least, 0.01 * criterion.allowed)
+            return self.margin * max(tail_level(scores, rate), on_average)
+        # Among the worst fifth of the draws, how often a given row is that bad as well.
+        share = 5 * np.mean(criterion.in_units(draws.row_errors) > np.quantile(scores, 0.8, method="lower"))
+        rate = min(rate, row_rate / float(np.clip(share, 1 / self.contract.batch, 1)))
         return self.margin * tail_level(scores, rate)
 
     def _one_copy_will_do(self) -> bool:
@@ -106,8 +113,8 @@ class Sizer:
         if sum(f.blocks * f.drop_rate for f in blocks) > min(rate, 2 * row_rate):
             return False
         file = export_model(self.proportions.family.build(LEAST_SCALE), "seeded")
-        errors = self.bench.draws(file, self.tune, len(self.tune), 5, "one copy").errors
-        return bool(np.median(Criterion(np.array(list(self.epsilon.values()))).scores(errors)) < 0.5)
+        errors = self.bench.draws(file, self.tune, None, 5, "one copy").errors
+        return bool(np.median(self.criterion.in_units(errors)) < 0.5)
 
     def attempts(self, count: int) -> Iterator[tuple[Model, Contract]]:
         """Networks to check in turn, each safer than the last, with the contract that each should meet."""

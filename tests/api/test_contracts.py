@@ -71,10 +71,8 @@ def test_the_contract_holds_at_the_ends_of_the_tolerated_rates_but_not_far_beyon
 
 def test_verify_never_uses_a_row_that_sized_the_network(sized):
     assert duac.verify(SOURCE, sized.model, data=ROWS).held_out_rows == sized.report.held_out_rows == 300
-    assert (
-        duac.verify(SOURCE, sized.model, data=np.concatenate([ROWS[::-1], ROWS]).astype(float)).held_out_rows
-        == 300
-    )
+    twice = np.concatenate([ROWS[::-1], ROWS]).astype(float)
+    assert duac.verify(SOURCE, sized.model, data=twice).independent_rows == 300
     with pytest.raises(duac.DuacError, match=r"that did not size the network.*takes 90"):
         duac.verify(SOURCE, sized.model, data=ROWS[:200])
     with pytest.raises(duac.DuacError, match="give examples with --data"):
@@ -82,7 +80,8 @@ def test_verify_never_uses_a_row_that_sized_the_network(sized):
 
 
 def test_verify_catches_another_source(sized):
-    assert duac.verify(mlp(6, 8, 3, seed=5), sized.model, data=ROWS).passed is False
+    report = duac.verify(mlp(6, 8, 3, seed=5), sized.model, data=ROWS)
+    assert (report.passed, report.same_source) == (False, False)
 
 
 @pytest.mark.parametrize("rate", [1e-4, 0.02, 0.9])

@@ -5,7 +5,7 @@ import onnxruntime as ort
 import pytest
 
 import duacompiler as duac
-from tests.networks import session, sound
+from tests.networks import seeded_draws, session, sound
 
 SMALL = [
     *("acasxu_1_1_matlab", "iris_mlp_torch", "mnist_attention_tf", "mnist_cnn_keras_nhwc", "mnist_cntk"),
@@ -16,17 +16,50 @@ SMALL = [
 LARGE = ["dronet_residual_bn", "gtcrn_gru_convtranspose", "squeezenet_fp16_caffe2", "vad_lstm_if"]
 
 
+def examples_for(name, path, data):
+    """Rows to compile with, and more that the compiler never sees, each as the model takes one example."""
+    ports, rng = session(path).get_inputs(), np.random.default_rng(0)
+    shapes = {p.name: [n if isinstance(n, int) else 1 for n in p.shape] for p in ports}
+    size = 48 if name in LARGE[:3] else 400  # A few dozen rows, where a run is slow
+    if name == "vad_lstm_if":
+        given = sound(2 * size)
+        rows = {"input": given["input"][:, None], "state": given["state"].swapaxes(0, 1)[:, :, None]}
+    elif data:
+        rows = {ports[0].name: np.load(data)[: 2 * size].reshape(-1, *shapes[ports[0].name])}
+    else:
+        rows = {key: rng.random((2 * size, *shape)) for key, shape in shapes.items()}
+    rows = {key: x.astype(np.float16 if "float16" in ports[0].type else np.float32) for key, x in rows.items()}
+    rows |= {"sr": np.full(2 * size, 16000)} if name == "vad_lstm_if" else {}
+    unseen = [{key: x[row, ...] for key, x in rows.items()} for row in range(size, 2 * size)]
+    return {key: x[:size] for key, x in rows.items()}, unseen[:200]
+
+
+def worst_errors(source, compiled, unseen, epsilon):
+    """Each example under a draw of its own, in units of ε."""
+    ort.set_seed(0)
+    original, random = session(source), session(compiled)
+
+    def numbers(y):
+        return np.array([list(row.values()) for row in y] if isinstance(y, list) else y, np.float64)
+
+    def worst(feeds):
+        pairs = zip(original.run([*epsilon], feeds), random.run([*epsilon], feeds), epsilon.values(), strict=True)
+        return max(np.abs(numbers(a) - numbers(b)).max() / limit for a, b, limit in pairs)
+
+    return np.array(list(map(worst, unseen)))
+
+
 @pytest.mark.parametrize("scheme", ["dropconnect", "node-dropout"])
 @pytest.mark.parametrize("name", SMALL + LARGE)
-def test_a_real_model_passes(real_model, name, scheme):
+def test_a_real_model_keeps_its_contract_on_unseen_rows(real_model, name, scheme):
     """Small batches keep this quick. benchmarks/real_models.py compiles the same models with the defaults."""
     path, data, _ = real_model(name)
-    data = sound(200) if name == "vad_lstm_if" else data and np.load(data)[:400]
-    if name in LARGE[:3]:  # A few dozen rows, where the compiler would make up hundreds
-        rng, ports = np.random.default_rng(0), duac.load(path).network.inputs
-        data = {p.name: rng.random((48, *(n if isinstance(n, int) else 1 for n in p.shape))) for p in ports}
+    rows, unseen = examples_for(name, path, data)
     easier = {"batch": 1, "delta": 0.25, "draws": 60} if name in LARGE else {"batch": 4, "draws": 300}
-    assert duac.compile(path, scheme=scheme, data=data, **easier).passed
+    compiled = duac.compile(path, scheme=scheme, data=rows, **easier)
+    errors = worst_errors(path, compiled.model, unseen, compiled.report.epsilon)
+    # The same draws break a contract that is twenty times tighter.
+    assert np.mean(errors > 1) <= compiled.report.delta < np.mean(errors > 0.05)
 
 
 def test_a_source_that_samples_is_refused_by_name(real_model):
@@ -68,10 +101,23 @@ def test_lenet_is_small_under_each_kind_of_contract(real_model, tmp_path):
     sized = duac.compile(path, data=data, epsilon=entry["sizing"]["epsilon"], output=tmp_path / "c.onnx")
     assert entry["sizing"]["uniform_copies"] / sized.report.growth > 15
     assert (tmp_path / "c.onnx").stat().st_size <= 3 * path.stat().st_size
-    assert duac.compile(path, data=data, drop_rate=0.2, agreement=0.99).report.growth <= 2
-    assert (
-        duac.compile(path, data=data, scheme="node-dropout", merge="max", epsilon="0.01%").report.growth <= 16
-    )
+    digits = np.load(data)
+    exact = duac.compile(path, data=digits[:200], scheme="node-dropout", merge="max", epsilon="0.001%")
+    unseen = [{session(path).get_inputs()[0].name: x[None]} for x in digits[2000:2400]]
+    assert exact.report.growth <= 16
+    assert np.mean(worst_errors(path, exact.model, unseen, exact.report.epsilon) > 1) <= 0.05
+
+
+def test_agreement_holds_on_digits_that_the_compiler_never_saw(real_model):
+    path, data, _ = real_model("mnist_sigmoid_keras")
+    digits, name = np.load(data), session(path).get_inputs()[0].name
+    expected = session(path).run(None, {name: digits[2000:]})[0].argmax(axis=1)
+
+    def agreement(**contract):
+        compiled = duac.compile(path, data=digits[:2000], drop_rate=0.2, filters="seeded", draws=300, **contract)
+        return np.mean(seeded_draws(compiled.model, 50, **{name: digits[2000:]}).argmax(axis=2) == expected)
+
+    assert agreement(copies=1) < 0.98 <= agreement(agreement=0.98)
 
 
 @pytest.mark.parametrize("name", ["mnist_dropout_node", "mnist_sigmoid_2x5"])

@@ -1,17 +1,21 @@
 import numpy as np
 import pytest
 
-from duacompiler.checking.check import Check, Criterion
+from duacompiler.checking.check import Check
+from duacompiler.checking.criteria import Agreement, Closeness, Plan
+from duacompiler.checking.reference import Reference
 from duacompiler.checking.trial import Draws
+from duacompiler.runtime.examples import Examples
 
 
-def checked(errors, row_errors=None, rows=1000, **settings):
+def checked(errors, row_errors=None, rows=1000, binding=True, proved=None):
     errors = np.asarray(errors, float)[:, None]
-    row_errors = np.zeros_like(errors) if row_errors is None else np.asarray(row_errors, float)[:, None]
-    check = Check(Criterion(np.ones(1)), len(errors), rows, 0.05, 0.01, **settings)
+    row_errors = (0 * np.isnan(errors) if row_errors is None else np.asarray(row_errors)).reshape(-1, 1, 1)
+    held = Reference(Examples({"x": np.zeros(rows)}), {"y": np.zeros(rows)})
+    check = Check(Closeness(np.ones(1)), Plan(len(errors), 0.05, 0.01, proved), held, binding)
     for start in range(0, len(errors), 50):
         part = slice(start, start + 50)
-        if not check.add(Draws(errors[part], row_errors[part], np.full((len(errors[part]), 3), np.nan))):
+        if not check.add(Draws(errors[part], row_errors[part], np.full((50, 3), np.nan), np.zeros((0, rows)))):
             break
     return check
 
@@ -49,5 +53,5 @@ def test_draws_can_refute_a_proof():
 
 
 def test_agreement_allows_exactly_its_share_of_changed_classes():
-    shares = np.array([[0.99], [0.989]])
-    assert (Criterion(np.zeros(0), 0.99, 1000).scores(np.zeros((2, 0)), shares) > 1).tolist() == [False, True]
+    draws = Draws(np.zeros((2, 0)), np.zeros((2, 1, 0)), np.array([[0.99], [0.989]]), np.zeros((0, 1000)))
+    assert (Agreement(np.zeros(0), 1 - 0.99, 1000).scores(draws) > 1).tolist() == [False, True]

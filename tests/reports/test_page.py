@@ -31,6 +31,8 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     assert (page.tags.count("svg"), page.tags.count("polyline")) == (4, 6)
     assert "\x1b" not in compiled.summary() + duac.inspect(source)
     at_half = {point.network: point.error for point in compiled.report.sweep if point.drop_rate == 0.5}
+    built = {round(p.drop_rate, 6): p.error for p in compiled.report.sweep if p.network == "compiled"}
+    assert built[0.5] < 1.1 < built[0.52] < built[0.7]  # It is not rescaled for the true rate.
     assert (
         at_half["compiled"] < 1.1
         and at_half["compiled"]

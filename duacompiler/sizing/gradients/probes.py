@@ -44,8 +44,8 @@ class Probes:
 
 def _lead(scores: Array) -> Array:
     """The gradient of the top score less the next, stronger for the examples where the two are close."""
-    flat = scores.reshape(len(scores), -1)
+    flat = scores.reshape(-1, next((size for size in reversed(scores.shape[1:]) if size > 1), 1))
     ranks = flat.argsort(axis=1).argsort(axis=1) - flat.shape[1]
     direction = (ranks == -1) * 1.0 - (ranks == -2)
-    leads = np.abs(np.sum(flat * direction, axis=1, keepdims=True))
+    leads = np.abs(np.sum(flat * direction, axis=1, keepdims=True, where=np.isfinite(flat)))
     return np.asarray(direction / (1 + 4 * leads / (leads.mean() or 1)), np.float32).reshape(1, *scores.shape)
