@@ -28,7 +28,9 @@ def examples_for(name, path, data):
         rows = {ports[0].name: np.load(data)[: 2 * size].reshape(-1, *shapes[ports[0].name])}
     else:
         rows = {key: rng.random((2 * size, *shape)) for key, shape in shapes.items()}
-    rows = {key: x.astype(np.float16 if "float16" in ports[0].type else np.float32) for key, x in rows.items()}
+    rows = {
+        key: x.astype(np.float16 if "float16" in ports[0].type else np.float32) for key, x in rows.items()
+    }
     rows |= {"sr": np.full(2 * size, 16000)} if name == "vad_lstm_if" else {}
     unseen = [{key: x[row, ...] for key, x in rows.items()} for row in range(size, 2 * size)]
     return {key: x[:size] for key, x in rows.items()}, unseen[:200]
@@ -43,7 +45,9 @@ def worst_errors(source, compiled, unseen, epsilon):
         return np.array([list(row.values()) for row in y] if isinstance(y, list) else y, np.float64)
 
     def worst(feeds):
-        pairs = zip(original.run([*epsilon], feeds), random.run([*epsilon], feeds), epsilon.values(), strict=True)
+        pairs = zip(
+            original.run([*epsilon], feeds), random.run([*epsilon], feeds), epsilon.values(), strict=True
+        )
         return max(np.abs(numbers(a) - numbers(b)).max() / limit for a, b, limit in pairs)
 
     return np.array(list(map(worst, unseen)))
@@ -114,7 +118,9 @@ def test_agreement_holds_on_digits_that_the_compiler_never_saw(real_model):
     expected = session(path).run(None, {name: digits[2000:]})[0].argmax(axis=1)
 
     def agreement(**contract):
-        compiled = duac.compile(path, data=digits[:2000], drop_rate=0.2, filters="seeded", draws=300, **contract)
+        compiled = duac.compile(
+            path, data=digits[:2000], drop_rate=0.2, filters="seeded", draws=300, **contract
+        )
         return np.mean(seeded_draws(compiled.model, 50, **{name: digits[2000:]}).argmax(axis=2) == expected)
 
     assert agreement(copies=1) < 0.98 <= agreement(agreement=0.98)

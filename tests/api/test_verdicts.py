@@ -23,7 +23,9 @@ def classifier(rest="y = Identity (z)", outputs="", **tensors):
 def row_failure_rate(source, compiled, rows):
     loaded, expected = session(compiled.model), run(source, x=rows)
     seeds = np.arange(2 * len(rows), dtype=np.int32).reshape(-1, 2)
-    found = np.array([loaded.run(None, {"x": x[None], "duac_seed": s})[0][0] for x, s in zip(rows, seeds, strict=True)])
+    found = np.array(
+        [loaded.run(None, {"x": x[None], "duac_seed": s})[0][0] for x, s in zip(rows, seeds, strict=True)]
+    )
     gaps = np.abs(np.subtract(found, expected, where=found != expected, out=np.zeros_like(found)))
     return np.mean(gaps.max(axis=1) > compiled.report.epsilon["y"])
 
@@ -64,7 +66,10 @@ def test_a_group_is_split_whole_and_counts_once():
         ("y = Add (z, m)", {"m": np.float32([0, 0, 0, -1e9])}),
         ("y = Add (z, m)", {"m": np.float32([0, 0, 0, -np.inf])}),
         ("y = Identity (z)", {"b": WEIGHTS["b"] + 500}),
-        ("s = Gather <axis = 1> (x, i)  r = Mul (s, m)  y = Add (z, r)", {"m": np.float32(300), "i": np.arange(4)}),
+        (
+            "s = Gather <axis = 1> (x, i)  r = Mul (s, m)  y = Add (z, r)",
+            {"m": np.float32(300), "i": np.arange(4)},
+        ),
     ],
     ids=["mask", "infinite mask", "offset", "residual"],
 )
@@ -76,7 +81,9 @@ def test_a_percentage_is_a_share_of_what_the_weights_move(rest, tensors):
 
 
 def test_minus_infinity_before_a_softmax_is_sized_like_a_large_mask():
-    sources = (classifier("s = Add (z, m)  y = Softmax (s)", m=np.float32([0, 0, 0, low])) for low in (-1e4, -np.inf))
+    sources = (
+        classifier("s = Add (z, m)  y = Softmax (s)", m=np.float32([0, 0, 0, low])) for low in (-1e4, -np.inf)
+    )
     finite, infinite = (duac.compile(source, data=ROWS, **QUICK).report for source in sources)
     assert infinite.epsilon == finite.epsilon and infinite.edges == pytest.approx(finite.edges, rel=0.1)
 
@@ -120,7 +127,10 @@ def test_agreement_needs_rows_enough_to_speak_of_new_inputs():
 
 def test_an_agreement_network_holds_across_the_rates_that_it_reports():
     compiled = duac.compile(classifier(), data=ROWS, agreement=0.9, drop_rate=0.1, **QUICK)
-    (low, high), expected = compiled.report.tolerated_drop_rates["0.1"], run(classifier(), x=NEW).argmax(axis=1)
+    (low, high), expected = (
+        compiled.report.tolerated_drop_rates["0.1"],
+        run(classifier(), x=NEW).argmax(axis=1),
+    )
 
     def agreement(rate):
         model = duac.export(with_true_rates(compiled.ir, rate - 0.1), "seeded")
@@ -138,7 +148,11 @@ def test_a_proof_is_for_its_own_shapes():
     short, long = (np.tanh(normal(200, steps, 3)) for steps in (2, 30))
     for given_as in ({"shape": {"x": (1, 2, 3)}}, {"data": short}):
         model = duac.compile(source, prove=True, epsilon=0.1, draws=200, **given_as).model
-        assert duac.verify(source, model).guarantee == duac.verify(source, model, data=short).guarantee == "proved"
+        assert (
+            duac.verify(source, model).guarantee
+            == duac.verify(source, model, data=short).guarantee
+            == "proved"
+        )
         assert duac.verify(source, model, data=long, shape={"x": (1, 30, 3)}).guarantee == "measured"
 
 
@@ -146,8 +160,12 @@ def test_a_proof_is_for_its_own_source(duac_cli):
     np.save("x.npy", ROWS * (np.arange(6) < 5))
     onnx.save(classifier(), "a.onnx")
     onnx.save(classifier(w=WEIGHTS["w"] + np.float32(9) * (np.arange(6) == 5)[:, None]), "b.onnx")
-    duac_cli("compile", "a.onnx", "--data", "x.npy", "--scheme", "node-dropout", "--merge", "max", "-o", "c.onnx")
-    same, other = (duac_cli("verify", source, "c.onnx", "--data", "x.npy")[1] for source in ("a.onnx", "b.onnx"))
+    duac_cli(
+        "compile", "a.onnx", "--data", "x.npy", "--scheme", "node-dropout", "--merge", "max", "-o", "c.onnx"
+    )
+    same, other = (
+        duac_cli("verify", source, "c.onnx", "--data", "x.npy")[1] for source in ("a.onnx", "b.onnx")
+    )
     assert "(proved)" in same and "differs" not in same
     assert "proved" not in other and "differs" in other
 
@@ -160,7 +178,9 @@ def test_a_proved_contract_needs_no_more_draws_or_rows_at_a_tiny_delta(how):
     assert duac.verify(mlp(6, 4, 2), tiny.model, data=np.tanh(NEW[:40])).guarantee == "proved"
 
 
-@pytest.mark.parametrize("source", [residual_cnn(), mlp(40, 300, 3), mlp(6, 8, 3, dtype=np.float16)], ids="abc")
+@pytest.mark.parametrize(
+    "source", [residual_cnn(), mlp(40, 300, 3), mlp(6, 8, 3, dtype=np.float16)], ids="abc"
+)
 def test_max_merge_passes_down_to_the_rounding_of_the_type(source):
     step = np.finfo(np.float16 if source.graph.input[0].type.tensor_type.elem_type == 10 else np.float32).eps
     options = {"scheme": "node-dropout", "merge": "max", "draws": 200}

@@ -15,7 +15,9 @@ def checked(errors, row_errors=None, rows=1000, binding=True, proved=None):
     check = Check(Closeness(np.ones(1)), Plan(len(errors), 0.05, 0.01, proved), held, binding)
     for start in range(0, len(errors), 50):
         part = slice(start, start + 50)
-        if not check.add(Draws(errors[part], row_errors[part], np.full((50, 3), np.nan), np.zeros((0, rows)))):
+        if not check.add(
+            Draws(errors[part], row_errors[part], np.full((50, 3), np.nan), np.zeros((0, rows)))
+        ):
             break
     return check
 

@@ -12,7 +12,9 @@ def marks_of(kinds):
 @given(st.integers(40, 300), st.floats(0, 0.95), st.integers(1, 5), st.booleans(), st.integers(0, 99))
 def test_sizing_never_sees_a_distinct_row_of_the_check_or_its_group(size, frequent, repeats, grouped, seed):
     rng = np.random.default_rng(seed)
-    kinds = np.concatenate([np.tile(np.arange(size), repeats), np.zeros(int(size * frequent / (1 - frequent)))])
+    kinds = np.concatenate(
+        [np.tile(np.arange(size), repeats), np.zeros(int(size * frequent / (1 - frequent)))]
+    )
     groups = np.where(kinds > 0, kinds // 2, rng.integers(size // 2, size=len(kinds))) if grouped else None
     rows = Rows(marks_of(kinds), groups, "", rng)
     deal = rows.deal(rows.groups // 3, 10, 200, 400)
