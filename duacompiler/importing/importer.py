@@ -59,7 +59,7 @@ def _inputs(file: OnnxFile) -> tuple[Port, ...]:
 def _import(file: OnnxFile) -> Model:
     proto = upgraded(file)
     # Conversion and inference refine the interface, which an export must keep as the user declared it.
-    inputs, outputs = tuple(map(to_port, file.inputs)), tuple(map(to_port, file.proto.graph.output))
+    inputs, outputs = _inputs(file), tuple(map(to_port, file.proto.graph.output))
     reader = GraphReader(file.arrays, {port.name for port in (*inputs, *outputs)})
     network = reader.read(proto.graph).replace(inputs=inputs, outputs=outputs)
     network = rewrite(network, lambda node: _with_known_type(node, reader.ports))
