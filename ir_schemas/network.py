@@ -1,5 +1,6 @@
 """Networks and their nodes: layers that pass through, edges that can fail, and ensembles of copies."""
 
+import json
 import math
 from typing import Annotated, Literal, Self
 
@@ -14,6 +15,7 @@ from duacompiler.ir_schemas.polynomial import Polynomial
 
 # An attribute's type is its ONNX type, so 1.0 must never be read back as 1.
 Attribute = StrictInt | float | str | tuple[StrictInt, ...] | tuple[float, ...] | tuple[str, ...] | Array
+FIXED_INPUTS_KEY = "duac.fixed_inputs"
 EdgeMap = Literal["dense", "left", "conv", "conv-transpose", "embedding", "operand"]
 
 
@@ -219,6 +221,10 @@ class Network(Record):
     nodes: tuple[AnyNode, ...]
 
 
+def fixed_inputs_in(metadata: dict[str, str]) -> tuple[str, ...]:
+    return tuple(json.loads(metadata.get(FIXED_INPUTS_KEY, "[]")))
+
+
 class Model(Record):
     """A network, the constants that it and its nested networks read, and what its file said of itself.
 
@@ -235,6 +241,11 @@ class Model(Record):
     def fed_inputs(self) -> tuple[Port, ...]:
         """The inputs that have no default."""
         return tuple(port for port in self.network.inputs if port.name not in self.constants)
+
+    @property
+    def fixed_inputs(self) -> tuple[str, ...]:
+        """The source's inputs with defaults that are no inputs here, as their values went into layers."""
+        return fixed_inputs_in(self.metadata)
 
     def with_nodes(self, nodes: "list[AnyNode] | tuple[AnyNode, ...]") -> "Model":
         return self.replace(network=self.network.replace(nodes=tuple(nodes)))

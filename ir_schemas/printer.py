@@ -17,6 +17,8 @@ def to_text(model: Model, size: Size | None = None) -> str:
     all_edges = edges(model.network)
     weights = sum(edge.weight.size for edge in all_edges)
     totals = f"{len(all_edges)} weighted layers, {weights:,} weights, {size.edges:,} droppable edges"
+    if fixed := model.fixed_inputs:
+        totals = f"the optional inputs {', '.join(map(repr, fixed))} are fixed at their defaults; {totals}"
     lines = [*_network("network", model.network), f"{totals}, {size.filters:,} filters"]
     return "\n".join(map(printable, lines))
 

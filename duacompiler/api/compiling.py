@@ -111,6 +111,7 @@ def _report(job: Job, model: Model, contract: Contract, *more: dict[str, object]
     fields: dict[str, object] = {
         "inputs": describe_inputs(contract, job.held, options.data is not None, options.groups is not None),
         "provider": options.provider,
+        "fixed_inputs": model.fixed_inputs,
         "filter_mode": options.filters,
         "construction": str(job.construction),
         "keeps_mean_mode": options.method == "replicate" and options.merge == "mean",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from duacompiler.checking.contract import Contract
+from duacompiler.checking.faithful import require_faithful
 from duacompiler.checking.pool import Pool
 from duacompiler.checking.provenance import source_digest
 from duacompiler.checking.reference import Reference
@@ -67,12 +68,16 @@ def prepare(
     if options.draws:
         require_enough_draws(options.draws, contract)
     rng = generator(options.seed, "rows")
-    pool = Pool(imported.network.inputs, contract, options.data, options.labels, options.groups, rng)
+    pool = Pool(imported.fed_inputs, contract, options.data, options.labels, options.groups, rng)
     contract = contract.replace(columns=pool.columns, proved_shapes=pool.shapes if options.prove else {})
     bench = Workbench(source, pool.probe, options.provider, options.seed, executor, options.class_output)
     probe = bench.reference(pool.probe)
     require_measurable(contract, probe)
-    cost = _probed_cost(imported, probe, bench)
+    require_faithful(source, imported, pool.probe, options.provider)
+    values = Activations(
+        imported, list(dict.fromkeys([*probe.outputs, *edge_outputs(imported)])), bench.provider
+    )(pool.probe[:1])
+    cost = Cost.of(imported, {name: value[0] for name, value in values.items()}, bench.batching is not None)
     proof = Proof(plain, pool.domain, options.provider) if options.prove and pool.domain else None
 
     refine = partial(provoke, imported, options.provider, generator(options.seed, "provocation"))
@@ -89,16 +94,3 @@ def prepare(
     if split.sizing and pool.has_data:
         contract = contract.replace(sizing_rows=row_marks(split.sizing.fingerprints()))
     return Prepared(bench, held, sizing, contract, cost, proof)
-
-
-def _probed_cost(imported: Model, probe: Reference, bench: Workbench) -> Cost:
-    """Runs the imported model once, and refuses it if import has changed its outputs."""
-    names = list(dict.fromkeys([*probe.outputs, *edge_outputs(imported)]))
-    values, sizes = Activations(imported, names, bench.provider)(probe.examples), probe.magnitudes()
-    for name, error in probe.worst_errors(values).items():
-        if error > 0.05 * sizes[name] + 1e-5:
-            raise DuacError(
-                f"the output {name!r} changes by {error:.3g} when the model is brought to opset "
-                f"{imported.opsets['']}; export it again at that opset"
-            )
-    return Cost.of(imported, {name: value[0] for name, value in values.items()}, bench.batching is not None)

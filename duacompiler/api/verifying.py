@@ -17,6 +17,7 @@ from duacompiler.data.shapes import example_shapes
 from duacompiler.files import staged
 from duacompiler.importing.importer import as_source, import_model
 from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.network import fixed_inputs_in
 from duacompiler.options.networks import VerifyOptions
 from duacompiler.reports.findings import check_fields, contract_fields, describe_inputs, mean_fields
 from duacompiler.reports.report import SIZES_KEY, Report, Sizes
@@ -58,6 +59,7 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Repor
         inputs += "; a mean export has no filters, so every draw is the same"
     fields |= {"edges": manifest.edges, "filters": manifest.filter_count, "filter_mode": manifest.filters}
     fields |= {"inputs": inputs, "provider": options.provider, "attempts": 1}
+    fields["fixed_inputs"] = fixed_inputs_in(file.metadata)
     report = Report.model_validate(fields | dict(read_metadata(file, SIZES_KEY, Sizes) or {}))
     with staged() as staging:
         write_reports(report, options.report, staging)

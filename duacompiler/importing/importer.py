@@ -9,7 +9,7 @@ from duacompiler.importing.graphs import GraphReader
 from duacompiler.importing.upgrade import upgraded
 from duacompiler.importing.weights import lift
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model, Network, Port
+from duacompiler.ir_schemas.network import FIXED_INPUTS_KEY, AnyNode, Edge, Layer, Model, Network, Port
 from duacompiler.ir_schemas.traversal import edges, pruned, rewrite, walk
 from duacompiler.ir_schemas.uses import Uses
 from duacompiler.ir_schemas.verifier import verify
@@ -43,12 +43,6 @@ def import_model(file: OnnxFile) -> Model:
         if not all(np.isfinite(values).all() for values in (edge.weight, edge.bias) if values is not None):
             raise DuacError(f"the weights of {edge.name!r} hold NaN or infinity; repair the model first")
     return model
-
-
-def fixed_inputs(source: OnnxFile, imported: Model) -> tuple[str, ...]:
-    """The source's inputs with defaults that no export has, because their values went into its layers."""
-    kept = {port.name for port in imported.network.inputs}
-    return tuple(port.name for port in _inputs(source) if port.name not in kept)
 
 
 def _inputs(file: OnnxFile) -> tuple[Port, ...]:
@@ -87,7 +81,9 @@ def _import(file: OnnxFile) -> Model:
     network = _with_biases(rewrite(model.network, convert), constants, from_defaults)
     network = _without_narrow_steps(pruned(model.replace(network=network)).network, constants)
     network = network.replace(inputs=tuple(port for port in inputs if port.name not in constants.fixed))
-    return pruned(model.replace(network=network, constants=constants.stored))
+    fixed = [port.name for port in inputs if port.name in constants.fixed]
+    metadata = model.metadata | ({FIXED_INPUTS_KEY: json.dumps(fixed)} if fixed else {})
+    return pruned(model.replace(network=network, constants=constants.stored, metadata=metadata))
 
 
 def _with_known_type(node: AnyNode, ports: dict[str, Port]) -> AnyNode:

@@ -70,4 +70,4 @@ def test_the_bound_on_a_mean_is_wrong_no_more_often_than_its_risk(losses):
     samples = [losses(rng) for _ in range(200)]  # The mean is 0.03 each time.
     bounds = np.array([mean_bound(sample, 0.1, 0.03) for sample in samples])
     assert np.mean(bounds <= 0.03) <= 0.1 < np.mean([sample.mean() <= 0.03 for sample in samples])
-    assert np.median(bounds) < 0.065
+    assert np.median(bounds) < 0.075

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import duacompiler as duac
-from duacompiler.importing.importer import fixed_inputs, import_model
+from duacompiler.importing.importer import import_model
 from duacompiler.ir_schemas.storage import read_ir, write_ir
 from duacompiler.runtime.onnx_file import OnnxFile
 from tests.networks import normal, parse, run, session
@@ -33,7 +33,7 @@ def test_defaults_can_be_overridden_in_the_export_of_a_saved_model(width, tmp_pa
         write_ir(duac.load(source), stream)
     model = read_ir(tmp_path / "saved")
     assert [port.name for port in model.fed_inputs] == ["x"]
-    assert fixed_inputs(OnnxFile.load(source), model) == ()
+    assert model.fixed_inputs == ()
     export = duac.export(model, "mean")
     given = {"b": normal(width, seed=1), "down": normal(4, 2), "up": normal(2, width)}
     for feeds in ({}, given, {"gain": normal(width, seed=2), "spare": np.array(2, np.float32)}):
@@ -49,7 +49,7 @@ def test_every_export_keeps_them(filters):
 def test_a_filtered_weight_is_fixed_with_its_bias():
     file = OnnxFile.load(tunable(extra=", float[3, 4] w"))
     model = import_model(file)
-    assert fixed_inputs(file, model) == ("b", "w")
+    assert model.fixed_inputs == ("b", "w") and "'b', 'w' are fixed" in duac.inspect(model)
     assert optional(duac.export(model, "mean")) == ["down", "up", "gain", "spare"]
 
 
@@ -58,4 +58,4 @@ def test_an_old_file_has_no_optional_inputs():
     source.ir_version = 3
     model = import_model(file := OnnxFile.load(source))
     assert [port.name for port in model.network.inputs] == ["x"]
-    assert fixed_inputs(file, model) == ()
+    assert model.fixed_inputs == ()

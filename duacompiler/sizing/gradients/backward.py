@@ -79,7 +79,7 @@ class Backward:
         self.model = model
         nodes = model.network.nodes
         starts = [name for node in filter(holds_filters, nodes) for name in node.outputs]
-        self._inputs = [port.name for port in model.network.inputs if to_inputs]
+        self._inputs = [port.name for port in model.fed_inputs if to_inputs]
         self._noisy = downstream(dataflow(model.network), starts + self._inputs)
         self._nodes = [node for node in nodes if not self._noisy.isdisjoint(node.outputs)]
         computed = {
