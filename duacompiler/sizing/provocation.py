@@ -46,6 +46,8 @@ def provoke(
                 seeds = {name: _aim(values[name], layers == k, units) for k, name in enumerate(targets)}
                 gradients = backward.at_inputs(values, seeds, rng)
                 for name, gradient in gradients.items():
+                    if not gradient.size:
+                        continue
                     low, high = domain.low[name], domain.high[name]
                     step = (gradient[0] * (high - low)).reshape(len(rows), -1)
                     step *= (reach / np.sqrt(np.mean(step**2, axis=1)))[:, None]

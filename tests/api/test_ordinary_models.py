@@ -19,7 +19,7 @@ BLOCK = """g (float[N, 2, 4, 4] x) => (float[N, 3] y) {
     variance = ReduceMean <axes = [-1]> (square)  padded = Add (variance, small)  spread = Sqrt (padded)
     unit = Div (centered, spread)  scaled = Mul (unit, bias)  n = Add (scaled, bias)
     o = Div (n, root)  p = Erf (o)  q = Add (p, one)  r = Mul (n, q)  s = Mul (r, half)
-    t = MatMul (s, v)  y = Tanh (t)
+    t = MatMul (s, v)  y = Mul (t, half)
 }"""
 
 
@@ -34,7 +34,11 @@ def test_files_saved_by_onnxruntimes_optimizer(level, tmp_path):
     options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, f"ORT_ENABLE_{level}")
     options.optimized_model_filepath = str(saved)
     ort.InferenceSession(source.SerializeToString(), options)
-    fused = {"FusedConv", "FusedGemm", "Gelu", "LayerNormalization"} if level == "EXTENDED" else set()
+    fused = (
+        {"FusedConv", "FusedGemm", "FusedMatMul", "Gelu", "LayerNormalization"}
+        if level == "EXTENDED"
+        else set()
+    )
     assert fused <= {node.op_type for node in onnx.load(saved).graph.node}
 
     x, model = normal(300, 2, 4, 4), duac.load(saved)
@@ -54,7 +58,9 @@ DECODER = """g (float[N, 1, 4] x, float[N, P, 4] past) => (float[N, 1, 3] y, flo
     "given",
     [
         {"data": {"x": normal(400, 1, 4), "past": np.zeros((400, 0, 4), np.float32)}},
+        {"shape": {"past": (1, 0, 4)}},
     ],
+    ids=["data", "shape"],
 )
 def test_a_decoder_with_an_empty_cache(given):
     source = parse(DECODER, wk=normal(4, 4), wo=normal(4, 3))

@@ -78,3 +78,10 @@ def test_the_softmax_family_flattens(op, axis, opset, shape):
 )  # fmt: skip
 def test_old_operators_in_each_float_type(opset, step, dtype):
     assert_kept(step, opset, dtype, c=np.array([0.5, 2], dtype), g=normal(4, dtype=dtype), yes=True)
+
+
+@given(left=st.booleans(), right=st.booleans(), shape=st.sampled_from(["[1, 2, 5, 4]", "[]"]))
+def test_a_fused_product_is_taken_apart(left, right, shape):
+    step = f"y = com.microsoft.FusedMatMul <transA = {left:d}, transB = {right:d}, alpha = 0.5> (h, v)"
+    v = normal(5 if left else 4, 3)
+    assert_kept(step, 17, shape=shape, v=v.T if right else v)

@@ -186,7 +186,7 @@ def test_every_node_that_cannot_be_filtered_is_named_at_once_unless_marked_relia
         SQUARE
         + """{ [fine] h = MatMul (x, w)
             u = Cast <to = 2> (h)  [integer] i = MatMulInteger (u, q)  f = Cast <to = 1> (i)
-            [fused] g = com.microsoft.FusedMatMul (f, w)
+            [fused] g = com.microsoft.TransposeMatMul (f, w)
             s = Shape (g)  r = Reshape (w, s)  [hidden] y = MatMul (g, r) }""",
         w=W,
         q=INT8,
