@@ -9,6 +9,7 @@ import onnx
 
 from duacompiler.api.common import ModelSource, executor_for, opened, protect
 from duacompiler.api.job import Job
+from duacompiler.boundary import guarded
 from duacompiler.checking.contract import CONTRACT_KEY, Contract
 from duacompiler.checking.terms import check_for
 from duacompiler.explaining.sweep import sweep
@@ -56,6 +57,7 @@ class Compiled:
     def model(self) -> onnx.ModelProto:
         return self._file().to_proto()
 
+    @guarded
     def save(self, path: str | Path) -> None:
         protect(model_files(Path(path)))
         with staged() as staging:

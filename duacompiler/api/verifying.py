@@ -27,6 +27,7 @@ from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_port
 from duacompiler.runtime.session import cpu_fallback, provider_name
 from duacompiler.seeds import generator
+from duacompiler.sizing.proving.proof import Proof
 from duacompiler.sizing.provocation import provoke
 
 
@@ -79,6 +80,11 @@ def _checked(
         contract = (
             contract.replace(proved_shapes=pool.shapes) if shapes == pool.shapes else _measured(contract)
         )
+    if contract.version == 1 and contract.proved_shapes and pool.domain:
+        try:  # That release did not confirm its rules against the runtime.
+            Proof(imported(), pool.domain, options.provider)
+        except DuacError:
+            contract = _measured(contract)
     contract = contract if same_source else _measured(contract)
 
     def held_out(contract: Contract) -> Split:

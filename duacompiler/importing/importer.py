@@ -1,5 +1,6 @@
 """From an ONNX file to the IR."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from duacompiler.importing.constants import Constants
 from duacompiler.importing.graphs import GraphReader
 from duacompiler.importing.upgrade import upgraded
 from duacompiler.importing.weights import lift
-from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.errors import DuacError, FieldError
 from duacompiler.ir_schemas.network import FIXED_INPUTS_KEY, AnyNode, Edge, Layer, Model, Network, Port
 from duacompiler.ir_schemas.traversal import edges, pruned, rewrite, walk
 from duacompiler.ir_schemas.uses import Uses
@@ -34,9 +35,9 @@ def as_source(file: OnnxFile) -> OnnxFile:
 def import_model(file: OnnxFile) -> Model:
     try:
         model = _import(file)
-    except DuacError:
-        raise
     except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+        if isinstance(error, DuacError) and not isinstance(error, FieldError):
+            raise
         raise DuacError(f"{file.path or 'the model'} is not a valid ONNX model: {error}") from error
     verify(model)
     for edge in edges(model.network):

@@ -51,7 +51,7 @@ def _promise(r: Report) -> Iterator[Fact]:
     if r.fixed_inputs:
         yield "Fixed", f"the optional inputs {_names(r.fixed_inputs)} keep their defaults, and cannot be fed"
     if r.proved_bound is not None:
-        claim = "the output is the source's own" if r.exact else "the bound holds in exact arithmetic"
+        claim = "the output is the source's own" if r.exact else "the bound holds if sums are exact"
         yield "Proof", f"{claim}, but for a probability of at most {r.proved_bound:.3g}"
     if r.exact:
         yield "Price", "every unit needs a reliable max over its copies, and there is no mean mode"
