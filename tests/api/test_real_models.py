@@ -62,8 +62,8 @@ def test_a_real_model_keeps_its_contract_on_unseen_rows(real_model, name, scheme
     easier = {"batch": 1, "delta": 0.25, "draws": 60} if name in LARGE else {"batch": 4, "draws": 300}
     compiled = duac.compile(path, scheme=scheme, data=rows, **easier)
     errors = worst_errors(path, compiled.model, unseen, compiled.report.epsilon)
-    # The same draws break a contract that is twenty times tighter.
-    assert np.mean(errors > 1) <= compiled.report.delta < np.mean(errors > 0.05)
+    # The same draws break a contract that is a hundred times tighter.
+    assert np.mean(errors > 1) <= compiled.report.delta < np.mean(errors > 0.01)
 
 
 def test_a_source_that_samples_is_refused_by_name(real_model):

@@ -131,7 +131,13 @@ def test_a_spreadsheet_gives_the_model_that_its_array_gives(cli):
     )
     for data in ("x.npy", "x.CSV"):
         assert cli("compile", "m.onnx", *QUICK, "--data", data, "-o", f"{data}.onnx")[0] == 0
-    assert files()["x.npy.onnx"] == files()["x.CSV.onnx"]
+    assert onnx.load("x.npy.onnx").graph == onnx.load("x.CSV.onnx").graph
+    np.savetxt("mixed.csv", np.load("x.npy")[:, ::-1], delimiter=",", header="D,C,B,A", comments="")
+    assert cli("verify", "m.onnx", "x.CSV.onnx", "--data", "mixed.csv", "--report", "r.json")[0] == 0
+    assert json.loads(Path("r.json").read_text())["held_out_rows"] == 118  # It knows the sizing rows again.
+    for data in ("x.npy", "mixed.csv"):
+        cli("run", "x.CSV.onnx", "--data", data, "-o", f"{data}.npz")
+    assert files()["x.npy.npz"] == files()["mixed.csv.npz"]
 
 
 def test_opt_runs_passes_in_turn_through_a_saved_ir(cli):

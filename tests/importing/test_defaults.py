@@ -56,6 +56,6 @@ def test_a_filtered_weight_is_fixed_with_its_bias():
 def test_an_old_file_has_no_optional_inputs():
     source = tunable(extra=", float[3, 4] w")
     source.ir_version = 3
-    model = import_model(file := OnnxFile.load(source))
+    model = import_model(OnnxFile.load(source))
     assert [port.name for port in model.network.inputs] == ["x"]
     assert model.fixed_inputs == ()
