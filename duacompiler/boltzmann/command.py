@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.network import Model, Network, Port
 from duacompiler.ir_schemas.storage import write_ir
 from duacompiler.options.boltzmann import BoltzmannOptions
+from duacompiler.options.keywords import BoltzmannKeywords
 from duacompiler.passes.pairwise.algebra import require_table_size, theta_table
 from duacompiler.passes.pairwise.unit_sharing import pairwise_form
 from duacompiler.passes.pairwise_reduction import lowered
@@ -28,7 +29,7 @@ from duacompiler.runtime.session import Session, provider_name
 MAX_QUBO_COUPLINGS = 2**22
 
 
-def compile_boltzmann(source: SourceLike, **options: Any) -> BoltzmannResult:
+def compile_boltzmann(source: SourceLike, **options: Unpack[BoltzmannKeywords]) -> BoltzmannResult:
     """Compiles a file, an array of 2^n weights, a `dimod.BinaryPolynomial`, or a dict like the .json file.
 
     The keywords are the options of `duac boltzmann`. If the check fails, only reports are written.

@@ -114,6 +114,8 @@ class VerifyOptions(RunOptions):
     def exclude(self, name: str, *others: str, why: str) -> None:
         def spelled(option: str) -> str:
             value = self.given[option]
+            if self.declared()[option].cli is None:
+                return f"{option}="
             return f"{flag(option)} {value}" if isinstance(value, str) else flag(option)
 
         for other in others:
@@ -143,12 +145,23 @@ class FilterOptions(Options):
 
 
 class OptOptions(FilterOptions):
+    counts: Option[Path | None] = Option(None, path(".npz"), "FILE.npz", "store the copies of each weight")
     passes: Option[tuple[Any, ...]] = Option(
-        (), lambda value: tuple(several(value)), "NAME[:key=value,...]", "a pass to run, in order", REPEATED
+        (),
+        lambda value: tuple(several(value)),
+        "NAME[:key=value,...]",
+        "run this pass first; repeatable",
+        REPEATED,
     )
 
 
-class CompileOptions(FilterOptions, VerifyOptions):
+# What chooses and shapes a built-in construction.
+_BUILT_IN = "method order literal topology first_layer zeroth_activation alpha merge no_center"
+
+
+class CompileOptions(OptOptions, VerifyOptions):
+    faults: Option[Any] = Option(None, lambda value: value, None, "a FaultModel for every layer", None)
+    construction: Option[Any] = Option(None, lambda value: value, None, "a Construction of your own", None)
     max_growth: Option[float | None] = Option(
         None,
         number("a growth of at least 1", lambda g: g >= 1),
@@ -177,12 +190,16 @@ class CompileOptions(FilterOptions, VerifyOptions):
     )
     merge: Option[Literal["mean", "max"]] = choice(("mean", "max"), "how the copies of a unit merge")
     no_center = switch("keep the source's activations as they are")
-    counts: Option[Path | None] = Option(None, path(".npz"), "FILE.npz", "store the copies of each weight")
     save_ir: Option[Path | None] = Option(None, path(), "FILE", "store the compiled IR")
     dry_run = switch("report sizes and cost, and write no model")
 
     def check(self) -> None:
         super().check()
+        self.exclude("construction", *_BUILT_IN.split(), why="that option is for the built-in constructions")
+        if "faults" in self.given and (self.drop_rate.stated or any(self.drop_rate.by_layer.values())):
+            raise DuacError(
+                "faults= says how copies fail, so drop_rate can only mark layers reliable: LAYER=0"
+            )
         self.exclude("max_growth", "epsilon", "agreement", why="each states a contract of its own")
         self.exclude(
             "copies", "max_growth", "prove", "no_center", why="given counts are neither sized nor centered"

@@ -64,6 +64,7 @@ Box = tuple[tuple[float, ...], tuple[float, ...]]
 class DropRates:
     default: float = 0.5
     by_layer: dict[str, float] = field(default_factory=dict)
+    stated: bool = field(default=False, compare=False)  # Whether the user gave `default`
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def drop_rates(value: Any) -> DropRates:
             defaults.append(_rate(item))
     if len(set(defaults)) > 1:
         raise ValueError("several rates were given for all layers; write LAYER=P for a single layer")
-    return DropRates(defaults[0] if defaults else DropRates.default, by_layer)
+    return DropRates(defaults[0] if defaults else DropRates.default, by_layer, bool(defaults))
 
 
 def error_limit(value: Any) -> Epsilon:

@@ -1,0 +1,96 @@
+"""The options as keywords of the Python API, for editors and type checkers. None leaves an option unset."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from concurrent.futures import Executor
+    from os import PathLike
+
+    from numpy.typing import ArrayLike
+
+    from duacompiler.passes.base import Pass
+
+    File = str | PathLike[str]
+    Rate = float | str | Mapping[str, float]
+
+
+class _InputKeywords(TypedDict, total=False):
+    data: File | ArrayLike | Mapping[str, ArrayLike] | None
+    shape: str | Sequence[str] | Mapping[str, Sequence[int] | str] | None
+    draws: int | None
+    seed: int | None
+    provider: str | None
+
+
+class _OutputKeywords(TypedDict, total=False):
+    output: File | None
+
+
+class RunKeywords(_InputKeywords, _OutputKeywords, total=False):
+    """The options of `duac run`."""
+
+
+class VerifyKeywords(_InputKeywords, total=False):
+    """The options of `duac verify`."""
+
+    epsilon: float | str | None
+    agreement: float | None
+    class_output: str | None
+    delta: float | None
+    confidence: float | None
+    batch: int | None
+    labels: File | ArrayLike | None
+    groups: File | ArrayLike | None
+    range: Sequence[ArrayLike] | None
+    report: File | Sequence[File] | None
+    scheduler: str | None
+    executor: Executor | None
+
+
+class OptKeywords(_OutputKeywords, total=False):
+    """The options of `duac opt`."""
+
+    scheme: Literal["dropconnect", "node-dropout"] | None
+    drop_rate: Rate | Sequence[Rate] | None
+    filters: Literal["random", "seeded", "inputs", "mean"] | None
+    passes: Pass | str | Sequence[Pass | str] | None
+    counts: File | None
+
+
+class CompileKeywords(OptKeywords, VerifyKeywords, total=False):
+    """The options of `duac compile`."""
+
+    faults: Any
+    construction: Any
+    max_growth: float | None
+    copies: int | str | Sequence[int] | None
+    prove: bool | None
+    method: Literal["replicate", "subsets"] | None
+    order: int | None
+    literal: bool | None
+    topology: Literal["shared", "layered", "tree"] | None
+    first_layer: Literal["replicate", "keep", "precompose"] | None
+    zeroth_activation: str | None
+    alpha: float | None
+    merge: Literal["mean", "max"] | None
+    no_center: bool | None
+    save_ir: File | None
+    dry_run: bool | None
+
+
+class BoltzmannKeywords(_OutputKeywords, total=False):
+    """The options of `duac boltzmann`."""
+
+    qubo: File | None
+    theta: File | None
+    ordering: Literal["binary", "size"] | None
+    save_ir: File | None
+    report: File | Sequence[File] | None
+    reduction: Literal["auto", "halves", "cover", "terms"] | None
+    tolerance: float | None
+    floor: float | None
+    samples: int | None
+    provider: str | None
