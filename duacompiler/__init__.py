@@ -17,7 +17,45 @@ if TYPE_CHECKING:
     from duacompiler.api.running import run as run
     from duacompiler.api.verifying import verify as verify
     from duacompiler.boltzmann.command import compile_boltzmann as compile_boltzmann
+    from duacompiler.boltzmann.law import gibbs as gibbs
+    from duacompiler.boltzmann.law import invariant_law as invariant_law
+    from duacompiler.boltzmann.qubo import Qubo as Qubo
     from duacompiler.boltzmann.qubo import quadratize as quadratize
+    from duacompiler.boltzmann.result import BoltzmannResult as BoltzmannResult
+    from duacompiler.boltzmann.theta import from_theta as from_theta
+    from duacompiler.boltzmann.theta import to_theta as to_theta
+    from duacompiler.ir_schemas.errors import ContractError as ContractError
+    from duacompiler.ir_schemas.errors import DuacError as DuacError
+    from duacompiler.ir_schemas.errors import TooLargeError as TooLargeError
+    from duacompiler.ir_schemas.filters import Copies as Copies
+    from duacompiler.ir_schemas.filters import FilterBlocks as FilterBlocks
+    from duacompiler.ir_schemas.filters import Independent as Independent
+    from duacompiler.ir_schemas.filters import Joint as Joint
+    from duacompiler.ir_schemas.interpreter import interpret as interpret
+    from duacompiler.ir_schemas.network import Edge as Edge
+    from duacompiler.ir_schemas.network import Ensemble as Ensemble
+    from duacompiler.ir_schemas.network import Layer as Layer
+    from duacompiler.ir_schemas.network import Model as Model
+    from duacompiler.ir_schemas.network import Network as Network
+    from duacompiler.ir_schemas.network import Port as Port
+    from duacompiler.ir_schemas.polynomial import Polynomial as Polynomial
+    from duacompiler.ir_schemas.sizes import size_of as size_of
+    from duacompiler.ir_schemas.traversal import edges as edges
+    from duacompiler.ir_schemas.traversal import map_edges as map_edges
+    from duacompiler.passes.attach_filters import AttachFilters as AttachFilters
+    from duacompiler.passes.attach_filters import CustomFilters as CustomFilters
+    from duacompiler.passes.base import Pass as Pass
+    from duacompiler.passes.centering import Centering as Centering
+    from duacompiler.passes.copy_averaging import CopyAveraging as CopyAveraging
+    from duacompiler.passes.edge_replication import EdgeReplication as EdgeReplication
+    from duacompiler.passes.first_layer_precomposition import (
+        FirstLayerPrecomposition as FirstLayerPrecomposition,
+    )
+    from duacompiler.passes.input_copy import InputCopy as InputCopy
+    from duacompiler.passes.keep_first_layer import KeepFirstLayer as KeepFirstLayer
+    from duacompiler.passes.pairwise_reduction import PairwiseReduction as PairwiseReduction
+    from duacompiler.passes.subset_expansion import SubsetExpansion as SubsetExpansion
+    from duacompiler.reports.report import Report as Report
 
 _MODULES = {
     "api.compiling": "Compiled compile",
@@ -49,10 +87,9 @@ _MODULES = {
     "reports.report": "Report",
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names.split()}
-__all__ = sorted(_HOME)
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name not in _HOME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = getattr(import_module(f"{__name__}.{_HOME[name]}"), name)
@@ -63,4 +100,8 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return sorted(_HOME)
+
+
+if not TYPE_CHECKING:  # A type checker reads the imports above, and so rejects any other name.
+    __all__, __getattr__ = sorted(_HOME), _load

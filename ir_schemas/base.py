@@ -1,6 +1,8 @@
 """What every IR type is made of: frozen records and NumPy arrays."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Self
+import reprlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from pydantic._internal._model_construction import ModelMetaclass
 else:
     ModelMetaclass = type(BaseModel)
+
+T = TypeVar("T")
 
 
 def _validate(value: object, info: ValidationInfo) -> NDArray[Any]:
@@ -76,9 +80,58 @@ class Record(BaseModel, metaclass=_Checked):
         except ValidationError as error:
             raise DuacError(f"{type(self).__name__} is immutable; use replace({name}=...)") from error
 
+    def __repr__(self) -> str:
+        return _BRIEF.repr(self)
+
+    def __str__(self) -> str:
+        return repr(self)
+
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
         return type(self)(**{**dict(self), **changes})
+
+
+def _empty(value: object) -> bool:
+    return isinstance(value, dict | tuple) and not value
+
+
+class _Brief(reprlib.Repr):
+    """Shows an array by its type and shape, and a record by its first fields that are not defaults."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel, self.maxtuple, self.maxlist, self.maxstring, self.maxother = 3, 4, 4, 60, 80
+        self.maxfields = 8
+
+    def repr1(self, x: Any, level: int) -> str:
+        if isinstance(x, np.ndarray):
+            return self.repr1(x.tolist(), level) if x.ndim == 0 else f"<{x.dtype} {list(x.shape)}>"
+        if isinstance(x, bytes):
+            return f"<{len(x):,} bytes>"
+        if not isinstance(x, Record):
+            return super().repr1(x, level)
+        declared = type(x).model_fields
+        names = [name for name, value in x if name in declared and value is not declared[name].default]
+        names = [name for name in names if not _empty(getattr(x, name))]
+        return self.fields(x, names, level)
+
+    def fields(self, x: object, names: list[str], level: int) -> str:
+        shown = names[: self.maxfields] if level > 0 else [name for name in names if name == "name"]
+        parts = [f"{name}={self.repr1(getattr(x, name), level - 1)}" for name in shown]
+        return f"{type(x).__name__}({', '.join(parts + ['...'] * (shown != names))})"
+
+
+_BRIEF = _Brief()
+
+
+def prints(*names: str) -> Callable[[type[T]], type[T]]:
+    """Makes a class print as these attributes alone, each of them briefly."""
+
+    def decorate(cls: type[T]) -> type[T]:
+        cls.__repr__ = lambda self: _BRIEF.fields(self, list(names), 2)  # type: ignore[method-assign]
+        return cls
+
+    return decorate
 
 
 def broadcasts(shape: tuple[int, ...], target: tuple[int, ...]) -> bool:

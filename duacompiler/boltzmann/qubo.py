@@ -10,7 +10,7 @@ import numpy as np
 from duacompiler.boltzmann.labels import plain, storable
 from duacompiler.boltzmann.terms import LabelledTerms, polynomial_of, vartype_of
 from duacompiler.boundary import guarded
-from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.base import Array, prints
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.options.boltzmann import BoltzmannOptions
 from duacompiler.passes.pairwise.algebra import collected
@@ -28,6 +28,7 @@ _PARITY = {
 }
 
 
+@prints("vartype", "variables", "added")
 class Qubo:
     """`E = offset + linear·v + Σ couplings · v[rows] · v[columns]` over `labels`, in the source's vartype.
 

@@ -15,7 +15,7 @@ from duacompiler.boltzmann.labels import storable
 from duacompiler.boltzmann.qubo import Qubo
 from duacompiler.boltzmann.sources import Source
 from duacompiler.boundary import guarded
-from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.base import Array, prints
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.polynomial import Polynomial
 from duacompiler.ir_schemas.wording import listed, printable
@@ -27,7 +27,8 @@ from duacompiler.runtime.session import Session
 _NAMES_SHOWN = 12
 
 
-@dataclass(frozen=True, repr=False)
+@prints("passed", "variables")
+@dataclass(frozen=True)
 class BoltzmannResult:
     """`ir` holds the higher-order machine, `layered` is its pairwise form, and `file` that form's export."""
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import duacompiler
 from duacompiler.ir_schemas.errors import ContractError, DuacError
 from duacompiler.options.boltzmann import BoltzmannOptions
 from duacompiler.options.declaring import Options, switch
 from duacompiler.options.networks import CompileOptions, DrawOptions, OptOptions, VerifyOptions
+
+if TYPE_CHECKING:
+    from duacompiler.reports.report import Report
 
 
 @dataclass(frozen=True)
@@ -20,22 +23,35 @@ class Command:
     run: Callable[..., int]
 
 
-def _compile(model: str, **options: Any) -> int:
-    default = f"{Path(model).stem}.{options['scheme'] or CompileOptions.scheme.default}.onnx"
-    try:
-        print(duacompiler.compile(model, **options | {"output": options["output"] or default}).summary())
-    except ContractError as error:
-        print(error)
-        return 1
-    return 0
+class _Summarized(Options):
+    verbose = switch("print every finding, in place of the short summary")
 
 
-def _verify(source: str, compiled: str, **options: Any) -> int:
-    report = duacompiler.verify(source, compiled, **options)
+class _CompileCommandOptions(CompileOptions, _Summarized): ...
+
+
+class _VerifyCommandOptions(VerifyOptions, _Summarized): ...
+
+
+def _summarize(report: "Report", verbose: bool) -> int:
     from duacompiler.reports.summary import summarize
 
-    print(summarize(report))
+    print(summarize(report, verbose))
     return int(report.passed is False)
+
+
+def _compile(model: str, verbose: bool, **options: Any) -> int:
+    default = f"{Path(model).stem}.{options['scheme'] or CompileOptions.scheme.default}.onnx"
+    options["output"] = options["output"] or default
+    try:
+        report = duacompiler.compile(model, **options).report
+    except ContractError as error:
+        report = error.report
+    return _summarize(report, verbose)
+
+
+def _verify(source: str, compiled: str, verbose: bool, **options: Any) -> int:
+    return _summarize(duacompiler.verify(source, compiled, **options), verbose)
 
 
 def _run(compiled: str, **options: Any) -> int:
@@ -85,9 +101,9 @@ def _require_output(options: dict[str, Any]) -> None:
 
 COMMANDS = {
     "compile": Command(
-        "build a dropout network that stays close to a model", ("MODEL.onnx",), CompileOptions, _compile
+        "build a dropout network that stays close to a model", ("MODEL",), _CompileCommandOptions, _compile
     ),
-    "verify": Command("check a compiled model again", ("SOURCE", "COMPILED"), VerifyOptions, _verify),
+    "verify": Command("check a compiled model again", ("SOURCE", "COMPILED"), _VerifyCommandOptions, _verify),
     "run": Command("store the outputs of several draws", ("COMPILED",), DrawOptions, _run),
     "inspect": Command("print the IR of a model or of a saved IR file", ("FILE",), Options, _inspect),
     "opt": Command(

@@ -10,6 +10,7 @@ from typing import Any
 
 from duacompiler import progress
 from duacompiler.cli.commands import COMMANDS
+from duacompiler.cli.help import examples, grouped
 from duacompiler.ir_schemas.errors import DuacError, unexpected
 from duacompiler.ir_schemas.wording import printable
 from duacompiler.options.declaring import flag
@@ -21,24 +22,36 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="duac",
         description="A compiler for networks whose connections fail at random.",
-        epilog="Exit codes: 0 done, 1 the contract was not met, 2 bad usage or input.",
+        epilog="Exit codes: 0 done, 1 the contract was not met, 2 bad usage or input.\n\n"
+        + examples(*COMMANDS, each=1),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
-        sub = commands.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        sub = commands.add_parser(
+            name,
+            help=command.help,
+            description=command.help,
+            usage=" ".join(["duac", name, *command.files, "[options]"]),
+            epilog=examples(name),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
         # argparse would take -1e-3 and -1,-2 for options.
         sub._negative_number_matcher = re.compile(r"^-\.?\d")
         for position, file in enumerate(command.files):
             sub.add_argument(
                 f"file{position}", metavar=file.strip("[]"), nargs="?" if file[0] == "[" else None
             )
-        for key, option in command.options.declared().items():
-            if option.cli is not None:
-                extra: dict[str, Any] = dict(option.cli) | (
-                    {"metavar": option.metavar} if option.metavar else {}
-                )
+        declared = command.options.declared()
+        for title, keys in grouped([key for key in declared if declared[key].cli is not None]).items():
+            group = sub.add_argument_group(title)
+            for key in keys:
+                option = declared[key]
+                extra: dict[str, Any] = {"metavar": option.metavar} if option.metavar else {}
+                extra |= option.cli or {}
                 spellings = _SPELLINGS.get(key, (flag(key),))
-                sub.add_argument(*spellings, dest=key, help=option.help.replace("%", "%%"), **extra)
+                group.add_argument(*spellings, dest=key, help=option.help.replace("%", "%%"), **extra)
     return parser
 
 

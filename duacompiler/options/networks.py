@@ -36,7 +36,9 @@ class RunOptions(Options):
     shape: Option[dict[str, tuple[int, ...]]] = Option(
         {}, shapes, "NAME=1,3,64,64", "an input's shape, where the model leaves it open", REPEATED
     )
-    draws: Option[int | None] = Option(None, whole(1, 10**10), "K", "draws of the filters to run")
+    draws: Option[int | None] = Option(
+        None, whole(1, 10**10), "K", "how many random patterns of failures to run"
+    )
     seed = Option(0, whole(0), "S", "the same seed gives the same bytes (default 0)")
     provider = Option("cpu", str, "cpu|cuda|...", "onnxruntime's execution provider (default cpu)")
 
@@ -129,17 +131,18 @@ class VerifyOptions(RunOptions):
 
 class FilterOptions(Options):
     scheme: Option[Literal["dropconnect", "node-dropout"]] = choice(
-        ("dropconnect", "node-dropout"), "what a filter drops"
+        ("dropconnect", "node-dropout"), "whether single weights fail, or whole units"
     )
     drop_rate = Option(
         DropRates(),
         drop_rates,
         "[LAYER=]P",
-        "LAYER may be a glob; 0 marks it reliable (default 0.5)",
+        "the chance that a copy fails, in all layers or in LAYER, which may be a glob; "
+        "0 marks a layer as reliable (default 0.5)",
         REPEATED,
     )
     filters: Option[Literal["random", "seeded", "inputs", "mean"]] = choice(
-        ("random", "seeded", "inputs", "mean"), "where the exported model gets its filters"
+        ("random", "seeded", "inputs", "mean"), "where the written model gets its failures from"
     )
     output: Option[Path | None] = Option(None, path(), "PATH", "the file to write")
 
@@ -175,7 +178,9 @@ class CompileOptions(OptOptions, VerifyOptions):
         "no sizing and no centering: N copies everywhere, or a count per layer",
     )
     prove = switch("size by a proof over --range")
-    method: Option[Literal["replicate", "subsets"]] = choice(("replicate", "subsets"), "the construction")
+    method: Option[Literal["replicate", "subsets"]] = choice(
+        ("replicate", "subsets"), "copy the edges, or sum over subsets of them"
+    )
     order: Option[int | None] = Option(None, whole(0), "K", "cut the subset expansion at order K")
     literal = switch("expand into all 2^r subsets, as the paper does")
     topology: Option[Literal["shared", "layered", "tree"]] = choice(
@@ -189,7 +194,7 @@ class CompileOptions(OptOptions, VerifyOptions):
         None, positive, "A", "the input scale of precompose (default: from the error)"
     )
     merge: Option[Literal["mean", "max"]] = choice(("mean", "max"), "how the copies of a unit merge")
-    no_center = switch("keep the source's activations as they are")
+    no_center = switch("subtract no offsets from a layer's inputs, which usually costs copies")
     save_ir: Option[Path | None] = Option(None, path(), "FILE", "store the compiled IR")
     dry_run = switch("report sizes and cost, and write no model")
 

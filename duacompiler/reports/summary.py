@@ -1,24 +1,21 @@
-"""A report in a few lines of plain text."""
+"""A report as plain text: its verdict, then its headlines or all of its facts."""
 
-import math
 from collections.abc import Iterator
 
 from duacompiler.ir_schemas.wording import amount, printable
+from duacompiler.reports.headlines import (
+    at_least,
+    by_output,
+    class_would_do,
+    growth,
+    headlines,
+    percent,
+    quoted,
+    would_pass,
+)
 from duacompiler.reports.report import Report
 
 Fact = tuple[str, str]
-
-
-def by_output(values: dict[str, float]) -> str:
-    return ", ".join(f"{value:.4g} on {name!r}" for name, value in values.items())
-
-
-def _names(names: tuple[str, ...]) -> str:
-    return ", ".join(map(repr, names))
-
-
-def _percent(share: float | None, digits: int = 3) -> str:
-    return f"{100 * (share or 0):.{digits}g}%"
 
 
 def verdict(report: Report) -> str:
@@ -29,10 +26,10 @@ def verdict(report: Report) -> str:
 
 def _promise(r: Report) -> Iterator[Fact]:
     label = "Reached" if r.passed is None and r.draws else "Contract"
-    start = f"in all but {_percent(r.delta, 6)} of draws"
+    start = f"in all but {percent(r.delta, 6)} of draws"
     if r.required_agreement is not None:
-        share = _percent(r.required_agreement, 6)
-        text = f"{start}, the class in {_names(r.watched_outputs)} is the source's"
+        share = percent(r.required_agreement, 6)
+        text = f"{start}, the class in {quoted(r.watched_outputs)} is the source's"
         text += f" on {share} of the held-out rows"
         if r.agreement_bound is not None:
             text += f", and the checked draws keep it on {share} of new inputs, on average"
@@ -44,12 +41,12 @@ def _promise(r: Report) -> Iterator[Fact]:
         scope = measured if r.guarantee == "measured" else "on all inputs at once"
         yield label, f"{start}, the error is at most ε = {by_output(r.epsilon)}, {scope}"
     if r.uncovered_outputs:
-        yield "Not covered", f"no contract covers {_names(r.uncovered_outputs)}"
+        yield "Not covered", f"no contract covers {quoted(r.uncovered_outputs)}"
     if r.same_source is False:
         yield "Source", "differs from the one that this model was compiled from"
     yield "Inputs", r.inputs
     if r.fixed_inputs:
-        yield "Fixed", f"the optional inputs {_names(r.fixed_inputs)} keep their defaults, and cannot be fed"
+        yield "Fixed", f"the optional inputs {quoted(r.fixed_inputs)} keep their defaults, and cannot be fed"
     if r.proved_bound is not None:
         claim = "the output is the source's own" if r.exact else "the bound holds if sums are exact"
         yield "Proof", f"{claim}, but for a probability of at most {r.proved_bound:.3g}"
@@ -62,23 +59,19 @@ def _check(r: Report) -> Iterator[Fact]:
     if r.proved_bound is not None and r.passed:
         yield "Check", f"{text}, which is consistent with the proof"
     elif r.draws:
-        text += f", so the failure rate is at most {_percent(r.failure_bound)}"
+        text += f", so the failure rate is at most {percent(r.failure_bound)}"
         if r.row_draws:
             text += f"; on single rows {r.row_failures:,} of {r.row_draws:,}"
-            text += f", at most {_percent(r.row_failure_bound)}"
+            text += f", at most {percent(r.row_failure_bound)}"
         if r.agreement_bound is not None:
-            text += f"; new inputs agree at least {math.floor(1e4 * r.agreement_bound) / 100:g}% of the time"
+            text += f"; new inputs agree at least {at_least(r.agreement_bound)} of the time"
         yield "Check", f"{text} (confidence {r.confidence:g}{f', attempt {r.attempts}' * (r.attempts > 1)})"
     if r.passed is False:
-        yield "Would pass", r.passing_option or "nothing: some outputs are NaN or infinite"
+        yield "Would pass", would_pass(r)
 
 
 def _size(r: Report) -> Iterator[Fact]:
-    text = f"{amount(r.edges)} edges"
-    if r.source_edges:
-        growth = amount(r.growth) if r.growth >= 100 else f"{r.growth:.3g}"
-        text += f", {growth} times the source's {r.source_edges:,}"
-    yield "Size", f"{text}; {amount(r.filters)} filters" + (f", in {r.terms:,} terms" if r.terms else "")
+    yield "Size", f"{growth(r)}; {amount(r.filters)} filters" + (f", in {r.terms:,} terms" if r.terms else "")
     if r.construction:
         yield "Built as", r.construction
     if r.uniform_copies and r.first_order_minimum_edges:
@@ -100,8 +93,7 @@ def _quality(r: Report) -> Iterator[Fact]:
         caveat = "; this method does not keep mean mode" * (r.keeps_mean_mode is False)
         yield "Mean mode", by_output(r.mean_mode_error) + caveat
     if r.agreement is not None:
-        wasteful = r.passed and r.required_agreement is None and r.agreement >= 0.99 and r.growth > 20
-        hint = "; if only the class matters, --agreement 0.99 is usually far smaller" * bool(wasteful)
+        hint = "; if only the class matters, --agreement 0.99 is usually far smaller" * class_would_do(r)
         yield "Top class", f"agrees with the source on {r.agreement:.2%} of inputs{hint}"
     if r.accuracy is not None and r.source_accuracy is not None:
         yield "Accuracy", f"{r.accuracy:.2%}, and {r.source_accuracy:.2%} for the source on the same rows"
@@ -124,10 +116,11 @@ def _conditions(r: Report) -> Iterator[Fact]:
 
 
 def facts(report: Report) -> list[Fact]:
-    """Labelled statements, for the summary and for the page."""
+    """Labelled statements, for the verbose summary and for the page."""
     return [fact for part in (_promise, _check, _size, _quality, _conditions) for fact in part(report)]
 
 
-def summarize(report: Report) -> str:
-    lines = [verdict(report), *(f"  {label:<12}{text}" for label, text in facts(report))]
+def summarize(report: Report, verbose: bool = False) -> str:
+    shown = facts(report) if verbose else headlines(report)
+    lines = [verdict(report), *(f"  {label:<12}{text}" for label, text in shown)]
     return "\n".join(map(printable, lines))

@@ -42,7 +42,7 @@ def test_compile_verify_run_and_inspect(cli):
     )
     assert code == 0
     assert all(
-        word in text for word in ("measured", "held-out rows", "Reliable", "biases", "Tolerates", "Top class")
+        word in text for word in ("measured", "held-out rows", "Promise", "Evidence", "tolerates", "Wrote")
     )
     report = json.loads(Path("r.json").read_text())
     assert (report["passed"], report["source_edges"], report["output"]) == (True, 35, "m.dropconnect.onnx")
@@ -113,7 +113,7 @@ def test_an_interrupt_or_a_full_disk_loses_nothing(cli, monkeypatch, trouble, co
 
 def test_a_dry_run_gives_the_size_and_writes_no_model(cli):
     code, text = cli("compile", "m.onnx", "--dry-run", "--report", "dry.json")
-    assert code == 0 and "Cost" in text and not Path("m.dropconnect.onnx").exists()
+    assert code == 0 and "a check of roughly" in text and not Path("m.dropconnect.onnx").exists()
     cli("compile", "m.onnx", "--report", "real.json")
     dry, real = (json.loads(Path(name).read_text()) for name in ("dry.json", "real.json"))
     assert dry["passed"] is None and (dry["edges"] == real["edges"] or real["attempts"] > 1)

@@ -1,0 +1,147 @@
+"""The lines that a person reads after a run: at most seven, in plain words.
+
+Each line answers one question, and is made of clauses. A new feature adds a clause to the line whose
+question it answers, so the summary does not grow. `summary.facts` has the full statements.
+"""
+
+import math
+from collections.abc import Iterator
+
+from duacompiler.checking.bounds import fewest_draws
+from duacompiler.ir_schemas.wording import amount, listed
+from duacompiler.reports.report import Report
+
+_RATES_SHOWN = 4
+
+
+def by_output(values: dict[str, float]) -> str:
+    return ", ".join(f"{value:.4g} on {name!r}" for name, value in values.items())
+
+
+def quoted(names: tuple[str, ...]) -> str:
+    return ", ".join(map(repr, names))
+
+
+def percent(share: float | None, digits: int = 3) -> str:
+    return f"{100 * (share or 0):.{digits}g}%"
+
+
+def at_least(share: float) -> str:
+    return f"{math.floor(1e4 * share) / 100:g}%"
+
+
+def growth(r: Report) -> str:
+    text = f"{amount(r.edges)} edges"
+    if not r.source_edges:
+        return text
+    times = amount(r.growth) if r.growth >= 100 else f"{r.growth:.3g}"
+    return f"{text}, {times} times the source's {r.source_edges:,}"
+
+
+def would_pass(r: Report) -> str:
+    return r.passing_option or "nothing: some outputs are NaN or infinite"
+
+
+def class_would_do(r: Report) -> bool:
+    """Whether a large network was built for an ε, though the rows could show that the class is kept."""
+    kept = (r.agreement or 0) >= 0.99 and r.independent_rows >= fewest_draws(0.01, 1 - r.confidence)
+    return bool(r.passed and r.required_agreement is None and kept and r.growth > 20)
+
+
+def _promise(r: Report) -> Iterator[str]:
+    start = f"in all but {percent(r.delta, 6)} of draws"
+    if r.exact:
+        yield f"{start}, the values of {quoted(r.watched_outputs)} are the source's own, up to rounding"
+    elif r.required_agreement is not None:
+        share = percent(r.required_agreement, 6)
+        yield f"{start}, {share} of the held-out rows keep their class in {quoted(r.watched_outputs)}"
+        if r.agreement_bound is None and r.draws:
+            yield "nothing is promised for new inputs"
+    elif r.epsilon:
+        scope = "on a new input like those below" if r.guarantee == "measured" else "on all inputs below"
+        yield f"{start}, the error {scope} is at most {by_output(r.epsilon)}"
+    if r.uncovered_outputs:
+        yield f"no contract covers {quoted(r.uncovered_outputs)}"
+
+
+def _inputs(r: Report) -> Iterator[str]:
+    yield r.inputs
+    if r.fixed_inputs:
+        yield f"fixed at their defaults: {quoted(r.fixed_inputs)}"
+
+
+def _evidence(r: Report) -> Iterator[str]:
+    failed, sure = f"{r.failures:,} of {r.draws:,} draws failed", f"({percent(r.confidence, 6)} confidence)"
+    if r.proved_bound is not None:
+        caveat = "" if r.exact else ", if sums are exact"
+        yield f"a proof that at most {percent(r.proved_bound)} of draws fail{caveat}"
+        if r.draws:
+            yield f"in a check, {failed}"
+    elif r.draws and r.agreement_bound is not None:
+        yield failed
+        yield f"on average {at_least(r.agreement_bound)} or more of new inputs keep their class {sure}"
+    elif r.draws:
+        yield failed
+        bound = max(r.failure_bound or 0, r.row_failure_bound or 0)
+        yield f"the chance that one fails is at most {percent(bound)} {sure}"
+    if r.cpu_fallback:
+        yield f"{r.provider} left {', '.join(r.cpu_fallback)} to the CPU"
+
+
+def _size(r: Report) -> Iterator[str]:
+    yield growth(r)
+    if r.accuracy is not None and r.source_accuracy is not None:
+        yield f"accuracy {r.accuracy:.2%}, against the source's {r.source_accuracy:.2%}"
+    if r.keeps_mean_mode is False and not r.exact:
+        yield "this method does not keep mean mode"
+
+
+def _assumes(r: Report) -> Iterator[str]:
+    if r.same_source is False:
+        yield "the given source, which differs from the one that this model was compiled from"
+    rates = [f"{rate:g}" for rate in sorted({layer.drop_rate for layer in r.layers})]
+    if len(rates) > 1:
+        yield f"drop rates of {listed(rates, _RATES_SHOWN)}, by layer"
+    elif rates:
+        about = "" if r.exact else "about "
+        spans = r.tolerated_drop_rates.values() if r.passed else ()
+        yield f"a drop rate of {rates[0]}" + "".join(
+            f" (tolerates {about}{a:.6g} to {b:.6g})" for a, b in spans
+        )
+    if r.exact:
+        yield "a reliable max for each unit"
+    yield "no other part fails" if rates else "only parts with filters fail"
+
+
+def _next(r: Report) -> Iterator[str]:
+    if r.passed is False:
+        yield would_pass(r)
+    elif r.estimated_check_seconds is not None and r.file_bytes:
+        cost = f"{r.file_bytes / 1e6:.3g} MB, in a check of roughly {r.estimated_check_seconds:.0f} s"
+        yield f"without --dry-run to build a file of about {cost}"
+    elif r.passed is None:
+        yield "--epsilon or --agreement to ask for a contract"
+    elif r.measured_edges and r.edges > r.measured_edges:
+        yield f"without --prove for about {r.edges / r.measured_edges:,.3g} times fewer edges"
+    elif class_would_do(r):
+        yield "--agreement 0.99 if only the class matters, which is usually far smaller"
+    else:
+        yield "--verbose for the details, or --report FILE.html for charts"
+
+
+def _written(r: Report) -> Iterator[str]:
+    if r.output:
+        yield f"{r.output} (--filters {r.filter_mode})"
+
+
+def headlines(r: Report) -> list[tuple[str, str]]:
+    lines = {
+        "Promise" if r.passed else "Reached" if r.passed is None and r.draws else "Asked for": _promise,
+        "Inputs": _inputs,
+        "Evidence": _evidence,
+        "Size": _size,
+        "Assumes": _assumes,
+        "Would pass" if r.passed is False else "Try": _next,
+        "Wrote": _written,
+    }
+    return [(label, text) for label, clauses in lines.items() if (text := "; ".join(clauses(r)))]
