@@ -13,12 +13,12 @@ import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
+from duacompiler.ir_schemas.operators import PRODUCTS
 from duacompiler.ir_schemas.traversal import walk
 from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
 from duacompiler.runtime.protos import make_node, to_array, to_port
 
 _IN_ENSEMBLE = "/subsets"  # The subset expansion adds this to the names of the values that it copies.
-_PRODUCTS = ("Gemm", "MatMul", "Conv", "ConvTranspose")
 _HANDS_ON = ("Identity", "Cast")
 _ROUNDING = 3e-7  # A centered bias and a widened matrix were computed, and then stored as float32.
 Pair = tuple[str, str]  # A value of the export, and the value of the source that it must be
@@ -143,7 +143,7 @@ class _Export:
         while fresh := [n for n in nodes if n.output[0] not in varying and not varying.isdisjoint(n.input)]:
             path += fresh
             varying.update(node.output[0] for node in fresh)
-        products = [node for node in path if node.op_type in _PRODUCTS]
+        products = [node for node in path if node.op_type in PRODUCTS]
         if not products or any((node.input[0] in varying) == (edge.map == "left") for node in products):
             return False
         if not as_stored:
@@ -156,7 +156,7 @@ class _Export:
             names = (name for n in path if n.op_type in slots for name in n.input[slots[n.op_type] :])
             return [self.constants[name] for name in names if name in self.constants]
 
-        found, centers = operands({"Add": 1} | dict.fromkeys(_PRODUCTS, 2)), operands({"Sub": 1})
+        found, centers = operands({"Add": 1} | dict.fromkeys(PRODUCTS, 2)), operands({"Sub": 1})
         expected, slack = edge.bias, np.zeros(1)
         if centers and not edge.has_border:
             center, bias = centers[0].ravel(), None if edge.bias is None else np.abs(edge.bias)

@@ -8,17 +8,10 @@ import numpy as np
 from duacompiler.importing.folding import fold
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Layer, Model, Network, Port
-from duacompiler.ir_schemas.operators import RANDOM_OPERATORS, data_inputs
+from duacompiler.ir_schemas.operators import inputs_at, operator_of
 from duacompiler.ir_schemas.traversal import Names, reads, walk
 from duacompiler.ir_schemas.uses import Uses
 from duacompiler.ir_schemas.values import is_barrier, is_float, varies
-
-# Operators whose other operands only choose among, or rescale, the values of these.
-_CHOSEN = {
-    "Where": slice(1, 3),
-    **dict.fromkeys(("CastLike", "QuantizeLinear", "DequantizeLinear", "SequenceAt", "Compress"), slice(1)),
-    **dict.fromkeys(("Resize", "Trilu", "Dropout"), slice(1)),
-}
 
 
 class Constants:
@@ -44,11 +37,12 @@ class Constants:
 
     def follow(self, layer: Layer) -> None:
         """Takes note of a layer, after those that it reads."""
-        fixed = not layer.graphs and layer.op not in RANDOM_OPERATORS
+        operator = operator_of(layer)
+        fixed = not layer.graphs and operator.family != "random"
         if fixed and all(name in self for name in layer.inputs if name):
             for name in filter(None, layer.outputs):
                 self._producers.setdefault(name, (len(self._producers), layer))
-        if layer.op not in ("Shape", "Size") and not self._fed.isdisjoint(reads(layer)):
+        if operator.family != "shape" and not self._fed.isdisjoint(reads(layer)):
             self._fed.update(layer.outputs, (p.name for g in layer.graphs.values() for p in g.inputs))
         if body := layer.graphs.get("body"):
             pairs = zip(layer.inputs, body.inputs, strict=False)
@@ -59,8 +53,7 @@ class Constants:
                     self._weights.add(name)
         elif layer.op != "Gather" or layer.outputs[0] in self or layer.inputs[0] not in self:
             # The look-ups in a constant, which this leaves out, become edges.
-            chosen = _CHOSEN.get(layer.op)
-            sources = layer.inputs[chosen] if chosen else data_inputs(layer)
+            sources = inputs_at(layer, operator.picks or operator.data)
             fixed = all(name in self or name in self._weights for name in sources)
             if fixed and (not self._weights.isdisjoint(sources) or self._unflattens(layer)):
                 self._weights.update(layer.outputs)

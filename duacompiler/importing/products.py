@@ -6,11 +6,11 @@ from duacompiler.importing.constants import Constants
 from duacompiler.importing.lifting import operand_edge, unfilterable, with_operands
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import AnyNode, Layer
+from duacompiler.ir_schemas.operators import PRODUCTS, members, operator_of
 from duacompiler.ir_schemas.uses import Use, carries
 from duacompiler.ir_schemas.values import is_barrier, is_float, is_switch, long_axes, varies
 
-_SUMS = ("ReduceSum", "ReduceMean")
-_PRODUCTS = ("MatMul", "Gemm", "Conv", "ConvTranspose")
+_SUMS = members("total", "mean")
 
 
 def product(layer: Layer, constants: Constants) -> list[AnyNode]:
@@ -49,7 +49,8 @@ def joined(layer: Layer, constants: Constants) -> list[AnyNode]:
     ends = constants.uses.ends(layer.outputs[0]) if slots else []
     if not any(_is_weight_slot(use, constants) for use in ends):
         return [layer]
-    if layer.op in ("Add", "Sub", "Sum") and any(_is_weighted(name, constants) for name in layer.inputs):
+    adds = operator_of(layer).family in ("sum", "difference")
+    if adds and any(_is_weighted(name, constants) for name in layer.inputs):
         return [layer]  # A bias per head, or positions, on their way into an attention.
     matrices = {slot: constants[layer.inputs[slot]] for slot in slots}
     axes = {slot: long_axes(value)[:1] for slot, value in matrices.items() if _is_matrix(value)}
@@ -88,13 +89,13 @@ def _is_cut_mask(name: str, constants: Constants) -> bool:
 def _is_weighted(name: str, constants: Constants) -> bool:
     """Whether a value comes straight out of a layer with weights."""
     source = constants.uses.origin(name)
-    if name in constants or source is None or source.op not in (*_PRODUCTS, "Einsum", "Gather"):
+    if name in constants or source is None or source.op not in (*PRODUCTS, "Einsum", "Gather"):
         return False
     return any(operand in constants for operand in source.inputs[:2])
 
 
 def _is_weight_slot(use: Use, constants: Constants) -> bool:
-    return use.op in _PRODUCTS and use.slot == 1 and use.node.inputs[0] not in constants
+    return use.op in PRODUCTS and use.slot == 1 and use.node.inputs[0] not in constants
 
 
 def _is_weight(layer: Layer, slot: int, summed: bool, spread: bool, constants: Constants) -> bool:

@@ -1,23 +1,14 @@
 """Tables that are looked up, in any type and by any operator."""
 
 import numpy as np
-from onnx import TensorProto
 
 from duacompiler.importing.constants import Constants
 from duacompiler.importing.lifting import edge_for, unfilterable, with_operands
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import AnyNode, Layer
-from duacompiler.ir_schemas.operators import operator_of
+from duacompiler.ir_schemas.operators import casts_to_float, operator_of
 from duacompiler.ir_schemas.uses import Use, carries
 from duacompiler.ir_schemas.values import is_barrier, is_float, is_switch, long_axes, varies
-
-# The attribute that names the axis of a table's entries, and its default.
-LOOKUPS = {
-    **dict.fromkeys(("Gather", "GatherElements", "Compress", "Slice"), ("axis", 0)),
-    "GatherND": ("batch_dims", 0),
-    **dict.fromkeys(("ArrayFeatureExtractor", "GridSample", "RoiAlign"), ("axis", -1)),
-}
-_FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
 
 
 def lookup(layer: Layer, constants: Constants) -> list[AnyNode]:
@@ -37,15 +28,11 @@ def lookup(layer: Layer, constants: Constants) -> list[AnyNode]:
 def converted(layer: Layer, constants: Constants) -> list[AnyNode]:
     """A Cast or DequantizeLinear of what was looked up becomes a look-up in the converted table."""
     source = constants.uses.producers.get(layer.inputs[0])
-    if not isinstance(source, Layer) or source.op not in LOOKUPS or source.op == "Slice":
+    if not isinstance(source, Layer) or not operator_of(source).entries or source.op == "Slice":
         return [layer]
     if source.inputs[0] not in constants or is_float(constants[source.inputs[0]]):
         return [layer]
-    if (
-        source.domain not in ("", "ai.onnx.ml")
-        or not _holds_weights(source, constants)
-        or not (conversion := _conversion(source, constants))
-    ):
+    if not _holds_weights(source, constants) or not (conversion := _conversion(source, constants)):
         return [layer]
     table = constants.names(f"{source.inputs[0]}/float")
     conversion = conversion.replace(inputs=(source.inputs[0], *layer.inputs[1:]), outputs=(table,))
@@ -62,7 +49,9 @@ def _filtered(layer: Layer, constants: Constants) -> list[AnyNode]:
 
 
 def _entry_axis(layer: Layer, table: Array) -> int:
-    return int(np.asarray(layer.attributes.get(*LOOKUPS[layer.op]))) % table.ndim
+    entries = operator_of(layer).entries
+    assert entries
+    return int(np.asarray(layer.attributes.get(*entries))) % table.ndim
 
 
 def _holds_weights(layer: Layer, constants: Constants) -> bool:
@@ -91,21 +80,20 @@ def _scales_a_table(layer: Layer, constants: Constants) -> bool:
 def _makes_floats(use: Use) -> bool:
     if not isinstance(use.node, Layer) or use.slot:
         return False
-    return use.op in ("DequantizeLinear", "CastLike") or (
-        use.op == "Cast" and use.node.attributes["to"] in _FLOATS
-    )
+    return use.op in ("DequantizeLinear", "CastLike") or casts_to_float(use.node)
 
 
 def _stays_whole(use: Use) -> bool:
     assert isinstance(use.node, Layer)
-    computes = operator_of(use.node).role == "arithmetic" or (use.op.startswith("Reduce") and not use.slot)
+    role = operator_of(use.node).role
+    computes = role == "arithmetic" or (role == "reduction" and not use.slot)
     return not _makes_floats(use) and (computes or carries(use))
 
 
 def _conversion(layer: Layer, constants: Constants) -> Layer | None:
     """The layer that alone reads a look-up and makes floats of it, as it would apply to the whole table."""
     uses = constants.uses.direct(layer.outputs[0])
-    if len(uses) != 1 or not _makes_floats(uses[0]) or layer.op == "Slice":
+    if len(uses) != 1 or not _makes_floats(uses[0]):
         return None
     step = uses[0].node
     assert isinstance(step, Layer)

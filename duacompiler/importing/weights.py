@@ -7,45 +7,28 @@ import numpy as np
 from duacompiler.importing.constants import Constants
 from duacompiler.importing.lifting import edge_for, unfilterable, with_operands
 from duacompiler.importing.products import choice, joined, makes_angles, product
-from duacompiler.importing.tables import LOOKUPS, converted, lookup
+from duacompiler.importing.tables import converted, lookup
 from duacompiler.ir_schemas.network import AnyNode, Layer
+from duacompiler.ir_schemas.operators import OWN_DOMAINS, Family, inputs_at, operator_of
 from duacompiler.ir_schemas.values import is_float, long_axes, varies
-
-_OPAQUE_WEIGHTS = {
-    *("ConvInteger", "MatMulInteger", "QLinearConv", "QLinearMatMul", "DeformConv"),
-    *("SVMClassifier", "SVMRegressor", "TreeEnsemble", "TreeEnsembleClassifier", "TreeEnsembleRegressor"),
-}
-# The operands that are weights whenever they are constant.
-_WEIGHT_SLOTS = {
-    **dict.fromkeys(("Gemm", "MatMul", "Conv", "ConvTranspose"), slice(0, 2)),
-    "Attention": slice(0, 3),
-    **dict.fromkeys(("LSTM", "GRU", "RNN"), slice(1, 3)),
-    "Einsum": slice(None),
-}
 
 
 def lift(layer: Layer, constants: Constants) -> list[AnyNode]:
     """The nodes that compute what `layer` does, with its weights in edges."""
     if layer.outputs[0] in constants:
         return [layer]
-    weights = layer.inputs[_WEIGHT_SLOTS.get(layer.op, slice(0))]
+    operator = operator_of(layer)
+    weights = inputs_at(layer, operator.weights)
     if _is_opaque(layer, weights, constants):
         return unfilterable(layer)
-    # Other domains may give a standard name another meaning. Their DequantizeLinear is the usual one.
-    if layer.op not in _RULES or (layer.domain not in ("", "ai.onnx.ml") and layer.op != "DequantizeLinear"):
+    rule = lookup if operator.entries else RULES[operator.family]
+    if not rule or (weights and not any(name in constants and constants[name].size for name in weights)):
         return [layer]
-    if weights and not any(name in constants and constants[name].size for name in weights):
-        return [layer]
-    return _RULES[layer.op](layer, constants)
+    return rule(layer, constants)
 
 
 def _is_opaque(layer: Layer, weights: tuple[str, ...], constants: Constants) -> bool:
-    if layer.op in _OPAQUE_WEIGHTS:
-        return True
-    if layer.op == "LabelEncoder":
-        values = np.asarray(layer.attributes.get("values_floats", layer.attributes.get("values_tensor", ())))
-        return is_float(values) and varies(values)
-    if layer.domain not in ("", "ai.onnx.ml"):
+    if layer.domain not in OWN_DOMAINS:
         return _foreign_weights(layer, constants)
     if any(name in constants and not is_float(constants[name]) for name in weights):
         return True
@@ -53,7 +36,7 @@ def _is_opaque(layer: Layer, weights: tuple[str, ...], constants: Constants) -> 
         return False
     # Frequencies times positions, as in a rotary encoding, are no layer.
     columns = all((constants.shape(name) or (0,))[-1] == 1 for name in weights[:1])
-    return not (layer.op == "MatMul" and columns and makes_angles(layer, constants))
+    return not (operator_of(layer).family == "matmul" and columns and makes_angles(layer, constants))
 
 
 def _foreign_weights(layer: Layer, constants: Constants) -> bool:
@@ -185,17 +168,28 @@ def _linear_model(layer: Layer, constants: Constants) -> list[AnyNode]:
     return [cast, edge, layer.replace(name=name, inputs=(name,), attributes=layer.attributes | unit)]
 
 
-_RULES: dict[str, Callable[[Layer, Constants], list[AnyNode]]] = {
-    "MatMul": _matmul,
-    "Gemm": _gemm,
-    "Einsum": _einsum,
-    "Attention": _attention,
-    "Where": choice,
-    **dict.fromkeys(LOOKUPS, lookup),
-    **dict.fromkeys(("Cast", "DequantizeLinear"), converted),
-    **dict.fromkeys(("Mul", "Div"), product),
-    **dict.fromkeys(("Add", "Sub", "Sum", "Concat"), joined),
-    **dict.fromkeys(("LinearClassifier", "LinearRegressor"), _linear_model),
-    **dict.fromkeys(("Conv", "ConvTranspose"), _convolution),
-    **dict.fromkeys(("LSTM", "GRU", "RNN"), _recurrent),
+def _encoder(layer: Layer, constants: Constants) -> list[AnyNode]:
+    """A map from labels to floats is a table of weights, kept in an attribute."""
+    values = np.asarray(layer.attributes.get("values_floats", layer.attributes.get("values_tensor", ())))
+    return unfilterable(layer) if is_float(values) and varies(values) else [layer]
+
+
+RULES: dict[Family, Callable[[Layer, Constants], list[AnyNode]] | None] = {
+    "matmul": _matmul,
+    "gemm": _gemm,
+    "convolution": _convolution,
+    "einsum": _einsum,
+    "attention": _attention,
+    "recurrent": _recurrent,
+    "linear-model": _linear_model,
+    "encoder": _encoder,
+    "opaque": lambda layer, constants: unfilterable(layer),
+    "choice": choice,
+    **dict.fromkeys(("cast", "dequantize"), converted),
+    **dict.fromkeys(("product", "quotient"), product),
+    **dict.fromkeys(("sum", "difference", "join"), joined),
+    # These families have no weights, except in a table that they look up.
+    **dict.fromkeys(("activation", "rectifier", "sloped", "arithmetic", "reshape", "move", "shape")),
+    **dict.fromkeys(("mean-pool", "max-pool", "total", "mean", "reduction", "softmax", "log-softmax")),
+    **dict.fromkeys(("batch-norm", "layer-norm", "rms-norm", "quantize", "random", "other")),
 }

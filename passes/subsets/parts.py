@@ -8,7 +8,7 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.dataflow import dataflow, downstream
 from duacompiler.ir_schemas.filters import Independent, Law
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model, Network
-from duacompiler.ir_schemas.operators import data_inputs, operator_of
+from duacompiler.ir_schemas.operators import is_affine, operator_of
 from duacompiler.ir_schemas.traversal import droppable_edges, reads
 from duacompiler.passes.chains import is_activation, readers
 
@@ -67,19 +67,9 @@ class Blocks:
         changing = downstream(self.graph, values)
 
         def keeps_affine(node: AnyNode) -> bool:
-            count = sum(name in changing for name in (data_inputs(node) if isinstance(node, Layer) else ()))
-            if not isinstance(node, Layer) or node.graphs:
-                return changing.isdisjoint(reads(node)) or (
-                    isinstance(node, Edge) and node.map != "embedding"
-                )
-            if not count or (node.op in ("Mul", "MatMul") and count == 1):
-                return True
-            first_only = count == 1 and node.inputs[0] in changing
-            if node.op in ("Div", "BatchNormalization"):
-                return first_only and not node.attributes.get("training_mode")
-            return operator_of(node).linear and not (
-                node.op == "Cast" and node.attributes["to"] not in (1, 10, 11)
-            )
+            if isinstance(node, Layer) and not node.graphs:
+                return is_affine(node, changing)
+            return changing.isdisjoint(reads(node)) or (isinstance(node, Edge) and node.map != "embedding")
 
         return all(map(keeps_affine, self.model.network.nodes))
 

@@ -6,13 +6,14 @@ Values have a leading axis of examples, of size 1 for constants. Gradients have 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Layer
-from duacompiler.ir_schemas.operators import data_inputs, operator_of
+from duacompiler.ir_schemas.operators import Family, data_inputs, operator_of
 from duacompiler.runtime.session import evaluate
 from duacompiler.sizing.windows import pool_windows
 
@@ -43,6 +44,10 @@ class Step:
         """The layer's axis, counted from the end, where leading axes do not move it."""
         rank = self.operand(0).ndim - 1
         return int(self.setting("axis", default)) % rank - rank
+
+
+# Gives the gradient at the operand in a slot, or None if it cannot.
+Rule = Callable[[Step, int], Array | None]
 
 
 def align(value: Array, rank: int) -> Array:
@@ -76,16 +81,6 @@ def product_gradient(g: Array, left: Array, right: Array, slot: int) -> Array:
     return unbroadcast(gradient, (left, right)[slot].shape[1:]).reshape(*g.shape[:2], *shape)
 
 
-_SLOPES: dict[str, Callable[[Step, int], Any]] = {
-    "Add": lambda step, slot: None,
-    "Sum": lambda step, slot: None,
-    "Sub": lambda step, slot: np.float32(-1) if slot else None,
-    "Mul": lambda step, slot: step.aligned(1 - slot),
-    "Div": lambda step, slot: (-step.y if slot else 1) / step.aligned(1),
-    "Relu": lambda step, slot: step.y > 0,
-}
-
-
 def _difference_quotient(step: Step, slot: int) -> Array:
     """The slope of any elementwise operator, from two more evaluations."""
     x = np.broadcast_to(step.aligned(slot), step.y.shape)
@@ -98,11 +93,16 @@ def _difference_quotient(step: Step, slot: int) -> Array:
     return np.asarray(np.nan_to_num((ends[0] - ends[1]) / (2 * width), nan=0, posinf=0, neginf=0))
 
 
-def _elementwise(step: Step, slot: int) -> Array | None:
-    if slot and operator_of(step.layer).role == "activation":
-        return None
-    slope = _SLOPES.get(step.layer.op, _difference_quotient)(step, slot)
-    return unbroadcast(step.g if slope is None else step.g * slope, step.operand(slot).shape[1:])
+def _elementwise(slope_of: Callable[[Step, int], Any]) -> Rule:
+    """The rule of an operator with this slope by each operand. A slope of None stands for 1."""
+
+    def rule(step: Step, slot: int) -> Array | None:
+        if slot and operator_of(step.layer).role == "activation":
+            return None
+        slope = slope_of(step, slot)
+        return unbroadcast(step.g if slope is None else step.g * slope, step.operand(slot).shape[1:])
+
+    return rule
 
 
 def _reshape(step: Step, slot: int) -> Array:
@@ -136,15 +136,15 @@ def _move(step: Step, slot: int) -> Array | None:
     return np.moveaxis(gradient, 0, -1).reshape(*g.shape[:2], *shape)
 
 
-def _pool(step: Step, slot: int) -> Array:
+def _pool(step: Step, slot: int, *, largest: bool) -> Array:
     x = step.operand(0)
     gradient = np.zeros((len(step.g), *x.shape), np.float32)
     windows = pool_windows(step.layer, x.shape[1:], step.y.shape[1:])
-    if step.layer.op == "GlobalAveragePool":
+    if not largest and "kernel_shape" not in step.layer.attributes:  # One window holds all.
         return np.asarray(gradient + step.g / math.prod(windows.kernel))
     unclaimed = np.ones(step.y.shape, bool)
     for _, wide, narrow in windows.taps():
-        if "Max" in step.layer.op:
+        if largest:
             share = (x[wide] == step.y[narrow]) & unclaimed[narrow]
             unclaimed[narrow] &= ~share
         else:
@@ -153,27 +153,27 @@ def _pool(step: Step, slot: int) -> Array:
     return gradient
 
 
-def _reduce(step: Step, slot: int) -> Array:
+def _reduce(step: Step, slot: int, *, mean: bool) -> Array:
     x, g = step.operand(0), step.g
     listed = step.operands[1][0] if len(step.operands) > 1 and step.operands[1] is not None else ()
     axes = {int(axis) % (x.ndim - 1) for axis in listed} or range(x.ndim - 1 if step.y.size < x.size else 0)
     g = g.reshape(*g.shape[:2], *(1 if axis in axes else size for axis, size in enumerate(x.shape[1:])))
-    share = step.y.size / x.size if step.layer.op == "ReduceMean" else 1
+    share = step.y.size / x.size if mean else 1
     return np.broadcast_to(g * np.float32(share), (len(g), *x.shape))
 
 
 def _softmax(step: Step, slot: int) -> Array:
-    g, y, axis = step.g, step.y, step.axis(-1)
-    if step.layer.op == "LogSoftmax":
-        return np.asarray(g - np.exp(y) * g.sum(axis=axis, keepdims=True))
-    return np.asarray(y * (g - (g * y).sum(axis=axis, keepdims=True)))
+    return np.asarray(step.y * (step.g - (step.g * step.y).sum(axis=step.axis(-1), keepdims=True)))
 
 
-def _layer_norm(step: Step, slot: int) -> Array | None:
+def _log_softmax(step: Step, slot: int) -> Array:
+    return np.asarray(step.g - np.exp(step.y) * step.g.sum(axis=step.axis(-1), keepdims=True))
+
+
+def _layer_norm(step: Step, slot: int, *, centered: bool) -> Array | None:
     if slot or step.position:
         return None
     x, axes = step.operand(0), tuple(range(step.axis(-1), 0))
-    centered = step.layer.op == "LayerNormalization"
     x = x - x.mean(axis=axes, keepdims=True) if centered else x
     deviation = np.sqrt(np.mean(x**2, axis=axes, keepdims=True) + np.float32(step.setting("epsilon", 1e-5)))
     unit, g = x / deviation, step.g * step.aligned(1)
@@ -188,25 +188,37 @@ def _batch_norm(step: Step, slot: int) -> Array | None:
     return np.asarray(step.g * gain.reshape(-1, *[1] * (step.y.ndim - 3)))
 
 
-_RULES: dict[str, Callable[[Step, int], Array | None]] = {
-    **dict.fromkeys(("activation", "arithmetic"), _elementwise),
-    "reshape": _reshape,
-    "move": _move,
-    "pool": _pool,
-    **dict.fromkeys(("ReduceMean", "ReduceSum"), _reduce),
-    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
-    **dict.fromkeys(("LayerNormalization", "RMSNormalization"), _layer_norm),
-    "BatchNormalization": _batch_norm,
-    "MatMul": lambda step, slot: product_gradient(step.g, step.operand(0), step.operand(1), slot),
+RULES: dict[Family, Rule | None] = {
+    **dict.fromkeys(("activation", "sloped", "choice", "arithmetic"), _elementwise(_difference_quotient)),
+    "rectifier": _elementwise(lambda step, slot: step.y > 0),
+    "sum": _elementwise(lambda step, slot: None),
+    "difference": _elementwise(lambda step, slot: np.float32(-1) if slot else None),
+    "product": _elementwise(lambda step, slot: step.aligned(1 - slot)),
+    "quotient": _elementwise(lambda step, slot: (-step.y if slot else 1) / step.aligned(1)),
+    **dict.fromkeys(("reshape", "cast"), _reshape),
+    **dict.fromkeys(("move", "join"), _move),
+    "mean-pool": partial(_pool, largest=False),
+    "max-pool": partial(_pool, largest=True),
+    "total": partial(_reduce, mean=False),
+    "mean": partial(_reduce, mean=True),
+    "softmax": _softmax,
+    "log-softmax": _log_softmax,
+    "batch-norm": _batch_norm,
+    "layer-norm": partial(_layer_norm, centered=True),
+    "rms-norm": partial(_layer_norm, centered=False),
+    "matmul": lambda step, slot: product_gradient(step.g, step.operand(0), step.operand(1), slot),
     # Rounding has no slope, but on average it passes a small change on.
-    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), lambda step, slot: None if slot else step.g),
+    **dict.fromkeys(("quantize", "dequantize"), lambda step, slot: None if slot else step.g),
+    # These families have no rule.
+    **dict.fromkeys(("gemm", "convolution", "einsum", "attention", "recurrent", "linear-model", "encoder")),
+    **dict.fromkeys(("reduction", "shape", "opaque", "random", "other")),
 }
 
 
 def layer_gradient(step: Step, slot: int) -> Array | None:
     """The gradient at one operand, or None where no rule is known."""
     layer = step.layer
-    rule = _RULES.get(operator_of(layer).role) or _RULES.get(layer.op)
+    rule = RULES[operator_of(layer).family]
     complete = all(value is not None for name, value in zip(layer.inputs, step.operands, strict=True) if name)
     with np.errstate(all="ignore"):
         return rule(step, slot) if rule and complete and not layer.domain else None

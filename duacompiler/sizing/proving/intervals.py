@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Edge, Layer
-from duacompiler.ir_schemas.operators import data_inputs, lipschitz, operator_of
+from duacompiler.ir_schemas.operators import Family, casts_to_float, data_inputs, lipschitz, operator_of
 from duacompiler.runtime.session import evaluate
 from duacompiler.sizing.windows import edge_windows, pool_windows
 
@@ -110,11 +111,7 @@ class Site:
 
 def _activation(site: Site) -> list[Bound] | None:
     x, constant = site.bounds[0], lipschitz(site.layer)
-    if constant is None or any(site.varies[1:]):
-        return None
-    if site.layer.op == "Relu":
-        return [Bound(np.maximum(x.low, 0), np.maximum(x.high, 0), np.clip(x.high + x.error, 0, x.error))]
-    if not np.isfinite(x.size).all():
+    if constant is None or any(site.varies[1:]) or not np.isfinite(x.size).all():
         return None
     if operator_of(site.layer).monotone:
         low, high = site.approximate(x.low - 1e-6 * x.size), site.approximate(x.high + 1e-6 * x.size)
@@ -126,17 +123,22 @@ def _activation(site: Site) -> list[Bound] | None:
     return [Bound(low - rounding, high + rounding, constant * x.error)]
 
 
-def _arithmetic(site: Site) -> list[Bound] | None:
-    op, (x, *others) = site.layer.op, site.bounds
-    if op in ("Add", "Sum"):
-        return [sum(others, x)]
-    if op in ("Sub", "Mul"):
-        return [x + -others[0] if op == "Sub" else x * others[0]]
-    if any(site.varies[1:]) or op not in ("Div", "PRelu"):
+def _rectifier(site: Site) -> list[Bound]:
+    x = site.bounds[0]
+    return [Bound(np.maximum(x.low, 0), np.maximum(x.high, 0), np.clip(x.high + x.error, 0, x.error))]
+
+
+def _quotient(site: Site) -> list[Bound] | None:
+    x, divisor = site.bounds
+    return None if site.varies[1] else [x * Bound.exact(1 / divisor.low)]
+
+
+def _sloped(site: Site) -> list[Bound] | None:
+    """The second operand is the slope below zero."""
+    if site.varies[1]:
         return None
-    if op == "Div":
-        return [x * Bound.exact(1 / others[0].low)]
-    below = Bound(np.minimum(x.low, 0), np.minimum(x.high, 0), x.error) * others[0]
+    x, slope = site.bounds
+    below = Bound(np.minimum(x.low, 0), np.minimum(x.high, 0), x.error) * slope
     low, high = np.maximum(x.low, 0) + below.low, np.maximum(x.high, 0) + below.high
     return [Bound(low, high, np.maximum(x.error, below.error))]
 
@@ -147,8 +149,6 @@ def _linear(site: Site) -> list[Bound] | None:
     operands = list(zip(site.layer.inputs, site.bounds, site.values, site.varies, strict=True))
     if any(varies and name not in data for name, _, _, varies in operands):
         return None
-    if site.layer.op == "Cast":
-        return [site.bounds[0]] if site.layer.attributes["to"] in (1, 10, 11) else None
     results = [
         evaluate(
             site.layer, [getattr(b, key) if name in data else v for name, b, v, _ in operands], site.opsets
@@ -158,12 +158,12 @@ def _linear(site: Site) -> list[Bound] | None:
     return [Bound(*arrays) for arrays in zip(*results, strict=True)]
 
 
-def _pool(site: Site) -> list[Bound] | None:
+def _pool(site: Site, *, largest: bool) -> list[Bound] | None:
     x = site.bounds[0]
     windows, ones = pool_windows(site.layer, x.low.shape, site.shape), np.ones(x.low.shape)
     if any(site.layer.outputs[1:]):
         return None
-    if "Max" in site.layer.op:
+    if largest:
         return [x.map(lambda values: windows.pool(values, np.maximum, -np.inf))]
     # The runtime's own result on ones settles how padding counts.
     share = site.approximate(ones) / np.maximum(windows.pool(ones, np.add, 0), 1)
@@ -178,29 +178,43 @@ def _batch_norm(site: Site) -> list[Bound] | None:
     return [site.bounds[0] * Bound.exact(gain) + Bound.exact(bias - mean * gain)]
 
 
-def _softmax(site: Site) -> list[Bound]:
+def _softmax(site: Site, *, logarithm: bool) -> list[Bound]:
     x, axis = site.bounds[0], int(np.asarray(site.layer.attributes.get("axis", -1)))
     least, most = (np.logaddexp.reduce(end, axis=axis, keepdims=True) for end in (x.low, x.high))
     low, high = x.low - most, np.minimum(x.high - least, 0)
     # A score that stays this far below another has a probability of zero in every type, whatever its error.
     counts = x.high + x.error > np.max(x.low - x.error, axis=axis, keepdims=True) - _UNDERFLOW
     worst = np.broadcast_to(np.where(counts, x.error, 0).max(axis=axis, keepdims=True), site.shape)
-    if site.layer.op == "Softmax":  # |Δp| ≤ 2 p (1 − p) · the largest error
+    if not logarithm:  # |Δp| ≤ 2 p (1 − p) · the largest error
         return [Bound(np.exp(low), np.exp(high), worst / 2)]
     return [Bound(low, high, x.error + worst)]
 
 
-_RULES: dict[str, Callable[[Site], list[Bound] | None]] = {
+RULES: dict[Family, Callable[[Site], list[Bound] | None] | None] = {
     "activation": _activation,
-    "arithmetic": _arithmetic,
-    "pool": _pool,
-    **dict.fromkeys(("reshape", "move", "ReduceMean", "ReduceSum"), _linear),
-    "BatchNormalization": _batch_norm,
-    **dict.fromkeys(("Softmax", "LogSoftmax"), _softmax),
+    "rectifier": _rectifier,
+    "sum": lambda site: [sum(site.bounds[1:], site.bounds[0])],
+    "difference": lambda site: [site.bounds[0] + -site.bounds[1]],
+    "product": lambda site: [site.bounds[0] * site.bounds[1]],
+    "quotient": _quotient,
+    "sloped": _sloped,
+    "cast": lambda site: [site.bounds[0]] if casts_to_float(site.layer) else None,
+    **dict.fromkeys(("reshape", "move", "join", "total", "mean"), _linear),
+    "mean-pool": partial(_pool, largest=False),
+    "max-pool": partial(_pool, largest=True),
+    "softmax": partial(_softmax, logarithm=False),
+    "log-softmax": partial(_softmax, logarithm=True),
+    "batch-norm": _batch_norm,
+    # No proof covers these families. A product with a constant weight is an edge, and does not come here.
+    **dict.fromkeys(
+        ("choice", "arithmetic", "reduction", "layer-norm", "rms-norm", "quantize", "dequantize")
+    ),
+    **dict.fromkeys(("matmul", "gemm", "convolution", "einsum", "attention", "recurrent", "linear-model")),
+    **dict.fromkeys(("quantize", "dequantize", "encoder", "shape", "opaque", "random", "other")),
 }
 
 
 def through_layer(site: Site) -> list[Bound] | None:
     """A bound for each output, or None if the proof does not cover the layer."""
-    rule = _RULES.get(operator_of(site.layer).role) or _RULES.get(site.layer.op)
-    return rule(site) if rule and not site.layer.domain else None
+    rule = RULES[operator_of(site.layer).family]
+    return rule(site) if rule else None
