@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.common import table
 from duacompiler.exporting.builder import Builder
-from duacompiler.exporting.generator import Generator, seed_port
+from duacompiler.exporting.sampling.generator import Generator, seed_port
 from duacompiler.ir_schemas.network import Port
 from duacompiler.ir_schemas.traversal import Names
 from duacompiler.runtime.onnx_file import OnnxFile

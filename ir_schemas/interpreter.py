@@ -1,9 +1,8 @@
 """A plain NumPy interpreter of the explicit network: the oracle that exports are tested against.
 
-It visits every copy, vertex and term in turn, computes in float64, and shares no code with the exporter.
+It visits every copy, vertex and term in turn, computes in float64, by each redundancy's NumPy meaning.
 """
 
-import math
 from collections import ChainMap
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
@@ -83,18 +82,8 @@ class _Run:
         counts = blocks.copies.dense(blocks.shape).ravel() * (1 if mask is None else mask)
         if blocks.reliable:
             return (counts > 0).reshape(blocks.shape).astype(np.float64)
-        keep = np.broadcast_to(blocks.law.keep, blocks.shape).ravel()
-        copies = [self.take(blocks.identity, n, q) if n else None for n, q in zip(counts, keep, strict=True)]
-        if blocks.input_rate is None:
-            merge = np.max if blocks.merge == "max" else np.mean
-            return np.array([0.0 if c is None else merge(c) for c in copies]).reshape(blocks.shape)
-        shape = edge.input_filter_shape()
-        gates = [
-            self.take(blocks.identity + "/inputs", counts[0], 1 - blocks.input_rate)
-            for _ in range(math.prod(shape))
-        ]
-        return np.asarray(
-            (np.array(copies).reshape(*blocks.shape, -1) * np.reshape(gates, (*shape, -1))).mean(-1)
+        return blocks.redundancy.merge(
+            edge, counts, lambda suffix, *more: self.take(blocks.identity + suffix, *more)
         )
 
     def instance(
@@ -141,7 +130,7 @@ class _Run:
     def edge(self, edge: Edge, x: Array) -> Array:
         weight = filtered = _widen(edge.weight)
         if blocks := edge.filters:
-            filtered = weight * blocks.spread(self.drawn[blocks.identity] * blocks.scale)
+            filtered = blocks.redundancy.weights(edge, self.drawn[blocks.identity])
         if edge.wiring is None:
             return self.affine(edge, x, filtered, weight)
         filtered = np.broadcast_to(filtered, edge.grid)

@@ -8,9 +8,8 @@ import ml_dtypes
 import numpy as np
 from pydantic import Field, PositiveInt, StrictInt, field_validator, model_validator
 
-from duacompiler.ir_schemas.base import Array, Record, broadcasts
+from duacompiler.ir_schemas.base import Array, Node, Record, broadcasts
 from duacompiler.ir_schemas.filters import FilterBlocks
-from duacompiler.ir_schemas.node import Node
 from duacompiler.ir_schemas.polynomial import Polynomial
 
 # An attribute's type is its ONNX type, so 1.0 must never be read back as 1.
@@ -92,8 +91,6 @@ class Edge(Node):
             raise ValueError("a convolution needs a kernel and at least one group")
         if self.wiring and not (self.is_matrix and self.center is None):
             raise ValueError("only a dense matrix without centering can be wired as a tree or in layers")
-        if self.filters and self.filters.input_rate is not None and self.groups > 1:
-            raise ValueError("a grouped convolution cannot have input filters")
         for label, vector in (("bias", self.bias), ("center", self.center)):
             if vector is not None and not (
                 (self.is_matrix or self.is_conv)
@@ -104,6 +101,7 @@ class Edge(Node):
             blocks = self.filters.shape if self.filters.index is None else self.filters.index.shape
             if len(blocks) != len(self.grid) or not broadcasts(blocks, self.grid):
                 raise ValueError(f"blocks of shape {blocks} do not partition weights of shape {self.grid}")
+            self.filters.redundancy.check_edge(self)
         return self
 
     @property
@@ -174,11 +172,6 @@ class Edge(Node):
             return units
         group = np.arange(self.units_out) // (self.units_out // self.groups)
         return np.asarray(units + units.size * group.reshape(-1, *[1] * (units.ndim - 1)))
-
-    def input_filter_shape(self) -> tuple[int, ...]:
-        """The grid of the filters that `FilterBlocks.input_rate` puts on the input units."""
-        lead = self.filter_blocks.shape[: len(self.grid) - self.weight.ndim]
-        return (*lead, *self.input_units().shape)
 
 
 class Ensemble(Node):

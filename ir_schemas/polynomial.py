@@ -5,8 +5,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.node import Node
+from duacompiler.ir_schemas.base import Array, Node
 from duacompiler.ir_schemas.subsets import bits_of
 
 Vartype = Literal["BINARY", "SPIN"]

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import FilterBlocks, Joint
+from duacompiler.ir_schemas.filters import FilterBlocks
 from duacompiler.ir_schemas.network import AnyNode, Edge, Ensemble, Layer, Model, Network, Port
 from duacompiler.ir_schemas.sizes import Size, size_of
 from duacompiler.ir_schemas.traversal import edges
-from duacompiler.ir_schemas.wording import printable, spelled
+from duacompiler.ir_schemas.wording import printable, span, spelled
 
 
 def to_text(model: Model, size: Size | None = None) -> str:
@@ -26,11 +23,6 @@ def to_text(model: Model, size: Size | None = None) -> str:
 def _port(port: Port) -> str:
     shape = "" if port.shape is None else spelled(port.shape)
     return f"{port.name}: {port.dtype}{shape}" if port.dtype else port.name
-
-
-def _span(values: float | Array | tuple[int, ...]) -> str:
-    low, high = float(np.min(np.asarray(values))), float(np.max(np.asarray(values)))
-    return f"{low:.6g}" if low == high else f"{low:.6g}..{high:.6g}"
 
 
 def _network(label: str, network: Network) -> Iterator[str]:
@@ -56,16 +48,12 @@ def _node(node: AnyNode) -> Iterator[str]:
             yield "  " + _filters(node.filters)
     elif isinstance(node, Ensemble):
         sizes = f"{node.counts.size:,} terms, {sum(node.counts.tolist()):,} copies"
-        yield f"{start} {sizes}, coefficients {_span(node.coefficients)}"
+        yield f"{start} {sizes}, coefficients {span(node.coefficients)}"
         yield from ("  " + line for line in _network("body", node.body))
     else:
         yield f"{start} {operands}: {node.describe()}"
 
 
 def _filters(filters: FilterBlocks) -> str:
-    law = "joint law" if isinstance(filters.law, Joint) else f"drop rate {_span(filters.law.drop_rate)}"
-    text = (
-        f"filters {filters.identity!r}: blocks {spelled(filters.shape)}, {law}, "
-        f"copies {_span(filters.copies.ladder)}, scale {_span(filters.scale)}, {filters.merge} merge"
-    )
-    return text if filters.input_rate is None else f"{text}, inputs drop at {filters.input_rate:g}"
+    parts = f"blocks {spelled(filters.shape)}", filters.law.describe(), filters.redundancy.describe()
+    return f"filters {filters.identity!r}: {', '.join(parts)}"

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Edge, Ensemble, Model, Network
+from duacompiler.ir_schemas.redundancy import Stream
 from duacompiler.ir_schemas.traversal import nested
 
 
@@ -18,9 +19,18 @@ class EdgeSize:
     edge: Edge
     edges: int
     filters: int
-    input_filters: int
+    instances: int
     least: int
     most: int
+
+    @property
+    def streams(self) -> dict[str, Stream]:
+        """All random numbers of the edge, by the suffix of their identity."""
+        filters = self.edge.filter_blocks
+        others = filters.redundancy.streams(self.edge).items()
+        return {"": Stream(self.filters, filters.law)} | {
+            k: replace(s, size=s.size * self.instances) for k, s in others
+        }
 
     @property
     def mean(self) -> float:
@@ -40,7 +50,7 @@ class Size:
     @property
     def filters(self) -> int:
         by_identity = {layer.edge.filter_blocks.identity: layer for layer in self.layers}
-        return sum(layer.filters + layer.input_filters for layer in by_identity.values())
+        return sum(stream.size for layer in by_identity.values() for stream in layer.streams.values())
 
 
 def size_of(model: Model) -> Size:
@@ -95,15 +105,12 @@ def _whole(edge: Edge, instances: int) -> EdgeSize:
     histogram = copies.histogram(edge.grid)
     edges = sum(count * weights for count, weights in histogram.items())
     vertices = math.prod(edge.grid) // edge.weight.size
-    input_filters = 0
-    if filters.input_rate is not None:
-        edges += copies.ladder[0] * vertices * edge.units_in
-        input_filters = copies.ladder[0] * math.prod(edge.input_filter_shape())
+    streams = filters.redundancy.streams(edge).values()
     return EdgeSize(
         edge,
-        edges * instances,
+        (edges + sum(stream.edges for stream in streams)) * instances,
         filters_per_pass(edge) * instances,
-        input_filters * instances,
+        instances,
         min(histogram) * vertices * instances,
         max(histogram) * vertices * instances,
     )

@@ -14,7 +14,7 @@ from duacompiler.ir_schemas.errors import DuacError, first_problem
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.verifier import verify
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT = "model.json"
 
 
@@ -78,13 +78,28 @@ def is_saved_ir(path: Path) -> bool:
         return stream.read(4) == b"PK\x03\x04"
 
 
+def _migrate(network: dict[str, Any]) -> None:
+    """Version 1 held a redundancy's fields in the filters themselves."""
+    for node in network["nodes"]:
+        for inner in (*node.get("graphs", {}).values(), *filter(None, [node.get("body")])):
+            _migrate(inner)
+        if filters := node.get("filters"):
+            own = {key: filters.pop(key) for key in ("copies", "scale") if key in filters}
+            merge, rate = filters.pop("merge", "mean"), filters.pop("input_rate", None)
+            filters["redundancy"] = own | (
+                {"kind": merge} if rate is None else {"kind": "gated", "input_rate": rate}
+            )
+
+
 def read_ir(path: Path) -> Model:
     try:
         with zipfile.ZipFile(path) as archive:
             document = json.loads(archive.read(_DOCUMENT))
-            if document["version"] != FORMAT_VERSION:
+            if document["version"] == 1:
+                _migrate(document["model"]["network"])
+            elif document["version"] != FORMAT_VERSION:
                 raise ValueError(
-                    f"it has format version {document['version']}, and this release reads {FORMAT_VERSION}"
+                    f"it has version {document['version']}, and this release reads 1 to {FORMAT_VERSION}"
                 )
             model = SavedModel.model_validate(document, context=_Arrays(archive)).model
     except ValidationError as error:

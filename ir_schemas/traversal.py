@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from duacompiler.ir_schemas.filters import FilterBlocks, Independent
+from duacompiler.ir_schemas.faults import Independent
+from duacompiler.ir_schemas.filters import FilterBlocks
 from duacompiler.ir_schemas.network import AnyNode, Edge, Ensemble, Layer, Model, Network
 
 

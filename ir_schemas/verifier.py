@@ -25,8 +25,8 @@ def verify(model: Model) -> None:
 def _draw(filters: FilterBlocks) -> list[object]:
     """What edges that read the same draw must agree on."""
     copies = filters.copies
-    law = dict(filters.law).values()
-    return [filters.shape, filters.law.kind, *law, copies.ladder, copies.rungs, filters.merge]
+    law = (value for value in dict(filters.law).values() if not isinstance(value, tuple))
+    return [filters.shape, filters.law.kind, *law, copies.ladder, copies.rungs, filters.redundancy.kind]
 
 
 class _Verifier:
@@ -71,7 +71,7 @@ class _Verifier:
             return
         pairs = zip(_draw(first), _draw(filters), strict=True)
         same = all(np.array_equal(np.asarray(a), np.asarray(b)) for a, b in pairs)
-        if not same or owner is not ensemble or {first.input_rate, filters.input_rate} != {None}:
+        if not same or owner is not ensemble or not filters.redundancy.shareable:
             raise InvalidModelError(
                 f"{where} shares the filters {filters.identity!r}, but not their blocks, law and ensemble"
             )

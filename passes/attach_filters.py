@@ -3,11 +3,12 @@
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, InstanceOf
 
 from duacompiler.ir_schemas.base import Array, Record
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.filters import FilterBlocks, Independent, Law
+from duacompiler.ir_schemas.faults import FaultModel, Independent
+from duacompiler.ir_schemas.filters import FilterBlocks, as_law
 from duacompiler.ir_schemas.network import Edge, Layer, Model
 from duacompiler.ir_schemas.operators import RANDOM_OPERATORS
 from duacompiler.ir_schemas.traversal import edges, map_edges, walk
@@ -24,7 +25,7 @@ class CustomFilters(Record):
     """
 
     blocks: dict[str, Array]
-    law: Law
+    law: FaultModel
 
     def on(self, edge: Edge) -> FilterBlocks:
         index = self.blocks[edge.name]
@@ -32,13 +33,13 @@ class CustomFilters(Record):
             identity=next(iter(self.blocks)),
             shape=(1 + max(int(numbers.max()) for numbers in self.blocks.values()),),
             index=index.reshape((1,) * (edge.weight.ndim - index.ndim) + index.shape),
-            law=self.law,
+            law=as_law(self.law),
         )
 
 
-def scheme_filters(edge: Edge, scheme: Scheme, drop_rate: float) -> FilterBlocks:
+def scheme_filters(edge: Edge, scheme: Scheme, faults: FaultModel) -> FilterBlocks:
     """One block per weight for dropconnect, and one per input unit for node dropout."""
-    law = Independent(drop_rate=drop_rate)
+    law = as_law(faults)
     if scheme == "dropconnect":
         return FilterBlocks(identity=edge.name, shape=edge.weight.shape, law=law)
     units = edge.input_units()
@@ -50,8 +51,9 @@ def scheme_filters(edge: Edge, scheme: Scheme, drop_rate: float) -> FilterBlocks
 class AttachFilters(Pass):
     """Give every weight a filter, without rescaling. A rate of 0 marks a layer as reliable.
 
-    `rates` maps layer names or globs to rates; the last match wins. Precondition: the source is not random,
-    and each layer with weights that cannot be filtered is marked reliable.
+    `rates` maps layer names or globs to rates or fault models; the last match wins. A fault model `law`
+    takes the place of `drop_rate`. Precondition: the source is not random, and each layer with weights that
+    cannot be filtered is marked reliable.
     """
 
     name = "attach-filters"
@@ -59,7 +61,8 @@ class AttachFilters(Pass):
 
     scheme: Scheme = "dropconnect"
     drop_rate: float = 0.5
-    rates: dict[str, float] = Field(default_factory=dict)
+    rates: dict[str, float | InstanceOf[FaultModel]] = Field(default_factory=dict)
+    law: FaultModel | None = None
     custom: tuple[CustomFilters, ...] = ()
 
     def apply(self, model: Model) -> Model:
@@ -69,8 +72,8 @@ class AttachFilters(Pass):
             raise self.refuse("the model has higher-order edges; run pairwise-reduction first")
         layers = [node for node in walk(model.network) if isinstance(node, Layer)]
         opaque = [layer for layer in layers if layer.holds_weights]
-        rates = self._rates([node.name for node in (*edges(model.network), *opaque)])
-        _require_filterable(layers, [layer for layer in opaque if rates[layer.name]])
+        laws = self._laws([node.name for node in (*edges(model.network), *opaque)])
+        _require_filterable(layers, [layer for layer in opaque if not laws[layer.name].reliable])
         custom = {name: group for group in self.custom for name in group.blocks}
         if unknown := custom.keys() - {edge.name for edge in edges(model.network)}:
             raise self.refuse(f"no weighted layer is named {min(unknown)!r}")
@@ -78,25 +81,27 @@ class AttachFilters(Pass):
         def attach(edge: Edge) -> Edge:
             if edge.name in custom:
                 return edge.replace(filters=custom[edge.name].on(edge))
-            rate = rates[edge.name]
-            return edge.replace(filters=scheme_filters(edge, self.scheme, rate)) if rate else edge
+            law = laws[edge.name]
+            return edge if law.reliable else edge.replace(filters=scheme_filters(edge, self.scheme, law))
 
         result = map_edges(model, attach)
         if not any(edge.droppable for edge in edges(result.network)):
             raise DuacError("no weight is left to filter: the model has none, or every drop rate is 0")
         return result
 
-    def _rates(self, names: list[str]) -> dict[str, float]:
-        rates = dict.fromkeys(names, self.drop_rate)
+    def _laws(self, names: list[str]) -> dict[str, FaultModel]:
+        laws = dict.fromkeys(names, self.law or Independent(drop_rate=self.drop_rate))
         for pattern, rate in self.rates.items():
-            matches = [pattern] if pattern in rates else [name for name in names if _matches(name, pattern)]
+            matches = [pattern] if pattern in laws else [name for name in names if _matches(name, pattern)]
             if not matches:
                 layers = listed([*map(repr, names)], 8)
                 raise DuacError(
                     f"--drop-rate {pattern!r} matches no layer with weights. The layers: {layers}"
                 )
-            rates |= dict.fromkeys(matches, rate)
-        return rates
+            laws |= dict.fromkeys(
+                matches, rate if isinstance(rate, FaultModel) else Independent(drop_rate=rate)
+            )
+        return laws
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -5,11 +5,10 @@ A vertex with N incoming edges computes `σ((1/N) Σ_e ((W ⊘ E[F]) ⊙ F_e) h_
 
 from typing import Literal
 
-import numpy as np
 from pydantic import Field, PositiveInt
 
-from duacompiler.ir_schemas.filters import Copies
 from duacompiler.ir_schemas.network import Edge, Model, Wiring
+from duacompiler.ir_schemas.redundancy import Copies, Max
 from duacompiler.ir_schemas.traversal import map_edges
 from duacompiler.passes.base import Pass
 from duacompiler.passes.chains import dense_chain
@@ -55,9 +54,9 @@ class EdgeReplication(Pass):
         if edge.filters is None:
             return edge
         if self.merge == "mean":
-            filters = edge.filters.rescaled().replace(copies=copies)
+            filters = edge.filters.averaged(copies)
         elif edge.filters.by_unit:
-            filters = edge.filters.replace(copies=copies, merge="max")
+            filters = edge.filters.replace(redundancy=Max(copies=copies, scale=edge.filters.scale))
         else:
             raise self.refuse(f"the max merge needs node dropout, which {edge.name!r} does not have")
         return edge.replace(filters=filters)
@@ -72,7 +71,7 @@ class EdgeReplication(Pass):
             wiring = Wiring(vertices=vertices, sources=1 if first else fan_in, tree=tree and not first)
             filters = self._parallel(edge, Copies.of(fan_in if first else 1)).filters
             if filters is not None:
-                if filters.index is not None or np.ndim(filters.law.keep):
+                if filters.index is not None or not filters.law.uniform:
                     raise self.refuse(f"{edge.name!r} has custom filters, which need the shared topology")
                 # In layers, a unit that drops is lost to every vertex that reads it.
                 common = filters.by_unit and not tree

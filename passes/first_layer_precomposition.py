@@ -13,8 +13,8 @@ from pydantic import PositiveFloat, PositiveInt
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.filters import Copies, Independent
 from duacompiler.ir_schemas.network import AnyNode, Attribute, Edge, Layer, Model
+from duacompiler.ir_schemas.redundancy import Copies, Gated, Mean
 from duacompiler.ir_schemas.traversal import Names, map_edges
 from duacompiler.passes.base import Pass
 from duacompiler.passes.chains import first_edges
@@ -92,18 +92,12 @@ class FirstLayerPrecomposition(Pass):
         filters = edge.filter_blocks
         if not (edge.is_matrix or edge.is_conv) or edge.groups > 1:
             raise self.refuse(f"{edge.name!r} is neither dense nor an ungrouped convolution")
-        plain = filters.index is None and filters.copies.rungs is None and filters.input_rate is None
-        if (
-            not plain
-            or edge.center is not None
-            or filters.merge == "max"
-            or not isinstance(filters.law, Independent)
-            or filters.law.keep.ndim
-        ):
+        even = filters.index is None and filters.copies.rungs is None and filters.law.uniform
+        if not (even and type(filters.redundancy) is Mean and filters.law.only_drops and edge.center is None):
             raise self.refuse(
-                f"{edge.name!r} must have one count and one rate, a mean merge, and no centering"
+                f"{edge.name!r} must have one count and one drop rate, a mean merge, and no centering"
             )
-        keep, input_rate = 1 - filters.drop_rate, self.input_rate or filters.drop_rate
+        keep, input_rate = float(filters.law.mean), self.input_rate or filters.law.rate
         nodes: list[AnyNode] = []
         for sign, label in ((1, "plus"), (-1, "minus")):
             name, factor, scaled, activated = (
@@ -112,8 +106,7 @@ class FirstLayerPrecomposition(Pass):
             constants[factor] = np.array(sign * alpha, edge.weight.dtype)
             if not 0 < abs(constants[factor]) < np.inf:
                 raise self.refuse(f"alpha = {alpha:g} is out of range for {edge.weight.dtype}")
-            signed = filters.replace(
-                identity=name,
+            signed = Gated(
                 copies=Copies.of(self.copies) if self.copies else filters.copies,
                 scale=1 / (float(constants[factor]) * zeroth.slopes * keep * (1 - input_rate)),
                 input_rate=input_rate,
@@ -131,7 +124,7 @@ class FirstLayerPrecomposition(Pass):
                     name=name,
                     inputs=(activated,),
                     outputs=(name,),
-                    filters=signed,
+                    filters=filters.replace(identity=name, redundancy=signed),
                     bias=edge.bias if sign > 0 else None,
                 ),
             ]

@@ -7,8 +7,9 @@ one edge with parallel copies, named `layer@vertex`. A child that has grown has 
 from pydantic import Field, PositiveInt
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import Copies, Independent, Law
+from duacompiler.ir_schemas.faults import FaultModel, Independent
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
+from duacompiler.ir_schemas.redundancy import Copies, Mean
 from duacompiler.ir_schemas.traversal import Names, droppable_edges, pruned
 from duacompiler.passes.attach_filters import CustomFilters, Scheme, scheme_filters
 from duacompiler.passes.base import Pass
@@ -29,7 +30,7 @@ class InputCopy(Pass):
     size: PositiveInt = 2
     scheme: Scheme = "dropconnect"
     drop_rate: float = Field(default=0.5, gt=0)
-    law: Law | None = None
+    law: FaultModel | None = None
     blocks: Array | None = None
 
     def apply(self, model: Model) -> Model:
@@ -48,10 +49,10 @@ class InputCopy(Pass):
         edge = layer.replace(name=f"{layer.name}@{self.leaf}")
         law = self.law or Independent(drop_rate=self.drop_rate)
         if self.blocks is None:
-            filters = scheme_filters(edge, self.scheme, self.drop_rate).replace(law=law)
+            filters = scheme_filters(edge, self.scheme, law)
         else:
             filters = CustomFilters(blocks={edge.name: self.blocks}, law=law).on(edge)
-        return edge.replace(filters=filters.rescaled().replace(copies=Copies.of(self.size)))
+        return edge.replace(filters=filters.averaged(Copies.of(self.size)))
 
     def _grow(self, model: Model, top: list[Edge]) -> tuple[Edge, list[AnyNode]]:
         """The edge from the leaves of the parent, and the nodes that replace it."""
@@ -68,7 +69,9 @@ class InputCopy(Pass):
 
         def share(name: str, copies: int, source: str) -> Edge:
             scale = leaves.filter_blocks.scale * copies / count
-            filters = leaves.filter_blocks.replace(identity=name, copies=Copies.of(copies), scale=scale)
+            filters = leaves.filter_blocks.replace(
+                identity=name, redundancy=Mean(copies=Copies.of(copies), scale=scale)
+            )
             return leaves.replace(name=name, inputs=(source,), filters=filters)
 
         link = share(f"{leaves.name}>{child}", 1, nodes[-1].outputs[0])

@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError, TooLargeError
-from duacompiler.ir_schemas.filters import FilterBlocks, Joint, Law
+from duacompiler.ir_schemas.filters import FilterBlocks, Law
 from duacompiler.ir_schemas.interpreter import interpret
 from duacompiler.ir_schemas.network import Edge, Ensemble, Model, Network
 from duacompiler.ir_schemas.subsets import subset_bits
@@ -45,7 +45,9 @@ class SubsetExpansion(Pass):
         for edge in self.plain_edges(model):
             if np.any(edge.filter_blocks.scale != 1):
                 raise self.refuse(f"the weights of {edge.name!r} are already rescaled")
-            if self.order is not None and (self.laws or isinstance(edge.filter_blocks.law, Joint)):
+            if not edge.filter_blocks.law.only_drops:
+                raise self.refuse(f"{edge.name!r} has faults other than drops; use edge-replication")
+            if self.order is not None and (self.laws or not edge.filter_blocks.law.independent):
                 raise self.refuse("an order needs independent blocks with one law for all subsets")
         part = RandomPart.of(model)
         blocks = Blocks(part.body, model.constants)
@@ -55,7 +57,7 @@ class SubsetExpansion(Pass):
         fixed = blocks.flags(*map(blocks.numbers, affine)) | (blocks.keep == 1)
         random, constant = self._terms(blocks, fixed)
         rescaled = {edge.filter_blocks.identity for edge in affine}
-        body = map_filters(part.body, lambda f: f.rescaled() if f.identity in rescaled else f)
+        body = map_filters(part.body, lambda f: f.averaged(f.copies) if f.identity in rescaled else f)
         if not len(random[0]):
             raise self.refuse("no weight changes the outputs, so there is nothing to expand")
         ensembles = [part.ensemble("subsets", body, random[1], blocks.masks(random[0]))]

@@ -18,7 +18,12 @@ def filter_layout(model):
 
 
 def random_filters(layout, rng):
-    return [(rng.random(entry["size"]) >= (entry["drop_rate"] or 0.4)).astype(np.float32) for entry in layout]
+    def drawn(entry):
+        if entry["outcomes"]:
+            return rng.choice(entry["outcomes"][0], entry["size"], p=entry["outcomes"][1])
+        return rng.random(entry["size"]) >= (entry["drop_rate"] or 0.4)
+
+    return [drawn(entry).astype(np.float32) for entry in layout]
 
 
 def explicit_draws(ir, count, seed=0, **feeds):

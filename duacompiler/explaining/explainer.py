@@ -20,7 +20,7 @@ from duacompiler.sizing.activations import Cost, affordable
 
 
 def nominal_rates(model: Model) -> list[float]:
-    return sorted({edge.filter_blocks.drop_rate for edge in droppable_edges(model)})
+    return sorted({edge.filter_blocks.law.rate for edge in droppable_edges(model)})
 
 
 def _one_vertex(edge: Edge) -> Edge:

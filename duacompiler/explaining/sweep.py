@@ -3,8 +3,8 @@
 import numpy as np
 
 from duacompiler.explaining.explainer import Explainer, nominal_rates
-from duacompiler.explaining.tolerance import with_true_rates
 from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.scenarios import with_true_rates
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.passes.edge_replication import EdgeReplication
 

@@ -11,9 +11,9 @@ from duacompiler.checking.check import Check
 from duacompiler.checking.criteria import Agreement
 from duacompiler.explaining.explainer import Explainer, nominal_rates
 from duacompiler.exporting.exporter import export_model
-from duacompiler.ir_schemas.filters import SMALLEST_RATE, FilterBlocks, Independent
 from duacompiler.ir_schemas.network import Model
-from duacompiler.ir_schemas.traversal import droppable_edges, map_filters
+from duacompiler.ir_schemas.scenarios import with_true_rates
+from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.sizing.constructions import max_merge_bound
 
 _STEPS = 2**40
@@ -28,7 +28,7 @@ def tolerated_rates(explainer: Explainer, model: Model, check: Check) -> dict[st
     if contract.exact:
         low = -max(rates)
         high = _farthest(1 - max(rates), lambda shift: max_merge_bound(model, shift) <= contract.delta)
-    elif any(edge.filter_blocks.merge == "max" for edge in droppable_edges(model)):
+    elif not all(edge.filter_blocks.redundancy.has_mean_mode for edge in droppable_edges(model)):
         return {}
     elif isinstance(check.criterion, Agreement):
         low, high = _measured_shifts(explainer, model, check)
@@ -87,18 +87,3 @@ def _estimated_shifts(explainer: Explainer, model: Model, level: float, bound: f
 def _farthest(end: float, holds: Callable[[float], bool]) -> float:
     """The last shift on the way from 0 to `end` at which `holds`, or 0."""
     return end * bisect_left(range(1, _STEPS + 1), True, key=lambda k: not holds(end * k / _STEPS)) / _STEPS
-
-
-def with_true_rates(model: Model, shift: float) -> Model:
-    """The network as it was built, on hardware whose drop rates are all higher by `shift`."""
-
-    def moved(rate: float) -> float:
-        return float(np.clip(rate + shift, SMALLEST_RATE, 1 - SMALLEST_RATE))
-
-    def change(filters: FilterBlocks) -> FilterBlocks:
-        if filters.reliable:
-            return filters
-        law = Independent(drop_rate=moved(filters.drop_rate))
-        return filters.replace(law=law, input_rate=filters.input_rate and moved(filters.input_rate))
-
-    return model.replace(network=map_filters(model.network, change))

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.sources import Dtype, FilterSource
+from duacompiler.exporting.lowering import Dtype
+from duacompiler.exporting.sources import FilterSource
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Edge
 

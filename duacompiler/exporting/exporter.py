@@ -9,10 +9,10 @@ from duacompiler.exporting.builder import Builder, Operand
 from duacompiler.exporting.edges import emit_edge
 from duacompiler.exporting.explicit import ExplicitFilters, filter_inputs
 from duacompiler.exporting.fused import FusedFilters
-from duacompiler.exporting.generator import seed_port
 from duacompiler.exporting.limits import check_limits
 from duacompiler.exporting.outcomes import draw_coefficients, outcomes_of
-from duacompiler.exporting.randomness import Randomness
+from duacompiler.exporting.sampling.generator import seed_port
+from duacompiler.exporting.sampling.sweeps import Randomness
 from duacompiler.exporting.sources import Copy, FilterSource
 from duacompiler.ir_schemas.network import Edge, Ensemble, Layer, Model, Network, Port
 from duacompiler.ir_schemas.printer import to_text

@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.generator import outer
-from duacompiler.exporting.large_layers import filtered_in_blocks, is_large
-from duacompiler.exporting.laws import Discrete, block_laws, classes, count_law
-from duacompiler.exporting.randomness import Randomness
-from duacompiler.exporting.sampler import places_of
-from duacompiler.exporting.sources import Copy, Dtype, FilterSource
+from duacompiler.exporting.lowering import Dtype
+from duacompiler.exporting.lowerings import lowering_for
+from duacompiler.exporting.sampling.generator import outer
+from duacompiler.exporting.sampling.large_layers import filtered_in_blocks, is_large
+from duacompiler.exporting.sampling.laws import Discrete, classes, count_law
+from duacompiler.exporting.sampling.sampler import places_of
+from duacompiler.exporting.sampling.sweeps import Randomness
+from duacompiler.exporting.sources import Copy, FilterSource
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import Joint
 from duacompiler.ir_schemas.network import Edge, Ensemble
-from duacompiler.ir_schemas.subsets import subset_bits
 
 
 class FusedFilters(FilterSource):
@@ -74,30 +74,16 @@ class FusedFilters(FilterSource):
         return b("ReduceSum", b("Mul", parts, on), [-1], keepdims=0)
 
     def draw(self, edge: Edge, dtype: Dtype) -> Operand:
-        filters, b = edge.filter_blocks, self.builder
-        copies = filters.copies.ladder[0]
-        if isinstance(filters.law, Joint):
-            table = filters.law.table
-            states = self.sample([Discrete.of(np.arange(table.size), table)], None, (copies,), np.int32)
-            return b(
-                "ReduceMean", b("Gather", subset_bits(filters.blocks).astype(dtype), states), [0], keepdims=0
-            )
-        if filters.input_rate is None:
-            return self.sample(*block_laws(filters), filters.shape, dtype)
-        arrived = self.sample(
-            [count_law(copies, filters.input_rate)], None, edge.input_filter_shape(), np.int32
-        )
-        passed = self.thin(arrived, copies, np.asarray(filters.law.drop_rate), filters.shape)
-        return b("Div", b.cast(passed, dtype), dtype(copies))
+        return lowering_for(edge.filter_blocks).fused(self, edge, dtype)
 
     def _per_weight(self, edge: Edge) -> tuple[list[Discrete], Array | None] | None:
         """The laws of an edge that has an independent block for each weight, and stands in no ensemble."""
         filters = edge.filters
         if self.copy or filters is None or filters.reliable or filters.shape != edge.weight.shape:
             return None
-        if filters.input_rate is not None or filters.index is not None:
+        if filters.index is not None or (found := lowering_for(filters).laws(filters)) is None:
             return None
-        laws, which = block_laws(filters)
+        laws, which = found
         return laws, None if which is None else np.broadcast_to(which, filters.shape)
 
     def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:

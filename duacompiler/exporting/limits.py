@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from duacompiler.exporting.outcomes import MAX_TRIALS, outcomes_of
+from duacompiler.exporting.lowerings import lowering_for
+from duacompiler.exporting.outcomes import outcomes_of
 from duacompiler.ir_schemas.errors import DuacError, TooLargeError
-from duacompiler.ir_schemas.filters import Joint
 from duacompiler.ir_schemas.network import Edge, Ensemble, Layer, Model, Network
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import nested
@@ -56,18 +56,7 @@ def _add_edge(work: Work, edge: Edge, mode: FilterMode, runs: int) -> None:
     weights, filters = math.prod(edge.grid), edge.filters
     if edge.wiring and filters and filters.shape[0] == 1 and not edge.wiring.tree and mode != "mean":
         weights = weights // edge.wiring.vertices + edge.wiring.vertices * edge.units_out
-    samples = filters.blocks if filters and edge.droppable and mode != "mean" else 0
-    if filters and samples:
-        copies = filters.copies.ladder[0]
-        if filters.input_rate is not None:
-            if copies > MAX_TRIALS:
-                raise TooLargeError(
-                    f"precomposing {edge.name!r} takes {amount(copies)} copies, past the limit of "
-                    f"{MAX_TRIALS:,}; use --first-layer replicate, or a larger --epsilon"
-                )
-            samples *= copies.bit_length()
-        elif isinstance(filters.law, Joint):
-            samples *= copies
+    samples = lowering_for(filters).samples(edge) if filters and edge.droppable and mode != "mean" else 0
     if edge.wiring or samples > weights:
         work.wired += max(weights, samples)
     work.samples += runs * samples

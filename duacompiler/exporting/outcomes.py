@@ -9,13 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from duacompiler.exporting.fused import FusedFilters
+from duacompiler.exporting.lowering import MAX_TRIALS
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import Independent
 from duacompiler.ir_schemas.network import Ensemble
 from duacompiler.ir_schemas.subsets import subset_bits
 from duacompiler.ir_schemas.traversal import edges, walk, without_drops
 
-MAX_TRIALS = 2**30
 _FEW_OUTCOMES = 2**8
 _MAX_SLOTS = 2**18
 _MAX_FLAGS = 2**27
@@ -36,12 +35,12 @@ def outcomes_of(ensemble: Ensemble) -> Outcomes | None:
     blocks = {edge.filters.identity: edge.filters for edge in edges(ensemble.body) if edge.filters}
     terms, total = len(ensemble.counts), sum(filters.blocks for filters in blocks.values())
     nests = any(isinstance(node, Ensemble) for node in walk(ensemble.body))
-    if nests or not all(f.single and isinstance(f.law, Independent) for f in blocks.values()):
+    if nests or not all(f.single and f.law.independent and f.law.only_drops for f in blocks.values()):
         return None
     if not 0 < terms * total <= _MAX_FLAGS or ensemble.counts.max() > MAX_TRIALS:
         return None
     kept = np.hstack([ensemble.masks.get(i, np.ones((terms, f.blocks), bool)) for i, f in blocks.items()])
-    drop_rates = np.concatenate([np.broadcast_to(1 - f.law.keep, f.shape).ravel() for f in blocks.values()])
+    drop_rates = np.concatenate([np.broadcast_to(1 - f.law.mean, f.shape).ravel() for f in blocks.values()])
     random = kept & (drop_rates > 0)
     stages = int(random.sum(axis=1).max())
     slots = terms * 2**stages

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from duacompiler.exporting.builder import Builder, Operand
+from duacompiler.exporting.lowering import Dtype
+from duacompiler.exporting.lowerings import lowering_for
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Edge, Ensemble
-
-Dtype = type[np.float32] | type[np.float64]
 
 
 @dataclass(frozen=True)
@@ -46,10 +45,7 @@ class FilterSource:
         return b.cast(value, dtype) if isinstance(value, str) and drawn_as != dtype else value
 
     def draw(self, edge: Edge, dtype: Dtype) -> Operand:
-        filters = edge.filter_blocks
-        if filters.merge == "max":
-            raise DuacError("a network that merges by max has no mean mode; choose other --filters")
-        return np.asarray(filters.law.keep * (1 - (filters.input_rate or 0)))
+        return lowering_for(edge.filter_blocks).mean(edge)
 
     def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:
         """The merged filters of an embedding's rows `ids` alone, if they can be drawn without the rest."""

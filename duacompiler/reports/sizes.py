@@ -22,7 +22,7 @@ def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> dict[st
         LayerReport(
             name=layer.edge.name,
             operator=layer.edge.op,
-            drop_rate=layer.edge.filter_blocks.drop_rate,
+            drop_rate=layer.edge.filter_blocks.law.rate,
             weights=layer.edge.weight.size,
             edges=layer.edges,
             min_copies=layer.least,
@@ -48,7 +48,7 @@ def assumed_reliable(plain: Model, model: Model) -> tuple[str, ...]:
     found, counts = droppable_edges(model), unfiltered_values(plain)
     parts = ["activations", "other operators without weights"]
     parts += ["centering offsets"] * any(edge.center is not None for edge in found)
-    parts += ["the max units"] * any(edge.filter_blocks.merge == "max" for edge in found)
+    parts += dict.fromkeys(part for edge in found for part in edge.filter_blocks.redundancy.reliable_parts)
     parts += ["the weighted sum of the copies"] * has_ensembles(model)
     parts += [f"{kind} ({n:,} value{'s' * (n > 1)})" for kind, n in counts.most_common() if n]
     filtered = sum(edge.weight.size for edge in droppable_edges(plain))
@@ -79,8 +79,8 @@ def write_counts(model: Model, inputs: list[FilterInput], stream: IO[bytes]) -> 
             if edge.wiring:
                 value = value / (edge.wiring.sources * filters.copies.ladder[0])
                 copies = copies[0, 0] * (edge.wiring.vertices * edge.wiring.sources)
-            elif filters.merge == "mean":
-                value = value / np.maximum(copies, 1)
+            else:
+                value = filters.redundancy.copy_value(value, copies)
         arrays |= {key + "copies": copies, key + "value": value}
         if filters.identity in input_of:
             arrays[key + "filter_input"] = np.array(input_of[filters.identity])

@@ -23,7 +23,7 @@ class Steerable:
     @classmethod
     def of(cls, file: OnnxFile) -> "Steerable":
         manifest = manifest_of(file)
-        if any(entry.drop_rate is None for entry in manifest.filter_inputs):
+        if any(entry.law is None for entry in manifest.filter_inputs):
             raise DuacError("the filter inputs of this model have custom laws, so feed them yourself")
         seed = Port(name=manifest.seed, dtype="int32", shape=(2,)) if manifest.seed else None
         if seed and manifest.filters == "random":
@@ -38,9 +38,9 @@ class Steerable:
         """The feeds that select one draw."""
         feeds: dict[str, Array] = {}
         for entry in self.filter_inputs:
-            assert entry.drop_rate is not None
-            words = rng.integers(0, 2**32, entry.size, np.uint32)
-            feeds[entry.name] = (words >= round(entry.drop_rate * 2**32)).astype(np.float32)
+            law = entry.law
+            assert law is not None
+            feeds[entry.name] = law.draw(rng, entry.size)
         if self.seed and self.seed.dtype == "int32":
             feeds[self.seed.name] = rng.integers(-(2**31), 2**31, 2, np.int32)
         elif self.seed:

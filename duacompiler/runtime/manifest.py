@@ -2,10 +2,13 @@
 
 from typing import Literal, TypeVar
 
+import numpy as np
 from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
 from duacompiler.ir_schemas.base import Record
 from duacompiler.ir_schemas.errors import DuacError, first_problem
+from duacompiler.ir_schemas.faults import FaultModel, Independent, Multipliers
+from duacompiler.ir_schemas.redundancy import Stream
 from duacompiler.runtime.onnx_file import OnnxFile
 
 MANIFEST_KEY = "duac.export"
@@ -14,12 +17,30 @@ Stored = TypeVar("Stored", bound=Record)
 
 
 class FilterInput(Record):
-    """An input of an explicit export. `drop_rate` is absent where its filters have no single rate."""
+    """An input of an explicit export. Its filters drop at `drop_rate`, or follow a table of `outcomes`.
+
+    Both are absent where its filters are dependent, or have a law per block.
+    """
 
     name: str
     identity: str
     size: PositiveInt
     drop_rate: float | None
+    outcomes: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+
+    @classmethod
+    def of(cls, name: str, identity: str, stream: Stream) -> "FilterInput":
+        law = stream.law
+        values, chances = (tuple(part.ravel().tolist()) for part in law.outcomes())
+        rate = law.rate if law.uniform and law.only_drops else None
+        outcomes = (values, chances) if law.uniform and rate is None else None
+        return cls(name=name, identity=identity, size=stream.size, drop_rate=rate, outcomes=outcomes)
+
+    @property
+    def law(self) -> FaultModel | None:
+        if self.outcomes:
+            return Multipliers(values=np.array(self.outcomes[0]), chances=np.array(self.outcomes[1]))
+        return None if self.drop_rate is None else Independent(drop_rate=self.drop_rate)
 
 
 class Manifest(Record):

@@ -6,7 +6,7 @@ import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import TooLargeError
-from duacompiler.ir_schemas.filters import Copies
+from duacompiler.ir_schemas.redundancy import Copies
 
 _STEPS = 255
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from duacompiler.ir_schemas.filters import Copies
 from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.redundancy import Copies
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.options.networks import CompileOptions
 from duacompiler.passes.attach_filters import AttachFilters
@@ -72,10 +72,10 @@ def max_merge_copies(plain: Model, delta: float) -> tuple[int, ...]:
     """`⌈ln(units/δ) / ln(1/p)⌉` for each layer: some copy of every unit then survives, but for δ."""
     blocks = [edge.filter_blocks for edge in droppable_edges(plain)]
     units = sum(filters.blocks for filters in blocks)
-    return tuple(math.ceil(math.log(units / delta) / -math.log(f.drop_rate)) for f in blocks)
+    return tuple(math.ceil(math.log(units / delta) / -math.log(f.law.rate)) for f in blocks)
 
 
 def max_merge_bound(model: Model, shift: float = 0.0) -> float:
     """The union bound on the chance that all copies of some unit drop, with rates higher by `shift`."""
     blocks = [edge.filter_blocks for edge in droppable_edges(model)]
-    return sum(f.blocks * min(1, f.drop_rate + shift) ** f.copies.ladder[0] for f in blocks)
+    return sum(f.blocks * min(1, f.law.rate + shift) ** f.copies.ladder[0] for f in blocks)

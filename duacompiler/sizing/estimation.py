@@ -165,7 +165,7 @@ class Sensitivities:
                 noise = strength * self.rng.standard_normal(blocks.size, np.float32)
                 squares.append(sum(np.mean(gap**2) for gap in perturbation.gaps(rows, {name: 1 + noise})))
             guess = found[name]
-            total = np.mean(squares) / strength**2 * guess.edge.filter_blocks.odds
+            total = np.mean(squares) / strength**2 * guess.edge.filter_blocks.law.odds.mean()
             scale = np.float32(total / (guess.variance.sum(dtype=np.float64) or 1))
             rescaled[name] = Sensitivity(guess.edge, guess.variance * scale, guess.center)
         return rescaled

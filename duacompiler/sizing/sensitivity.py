@@ -68,7 +68,8 @@ def block_mass(edge: Edge) -> Array:
 def _factor(edge: Edge) -> Array:
     """What turns a squared gradient into the variance of one copy."""
     return np.asarray(
-        np.float32(edge.filter_blocks.odds) * (block_mass(edge) if per_weight(edge) else np.float32(1))
+        edge.filter_blocks.law.odds.astype(np.float32)
+        * (block_mass(edge) if per_weight(edge) else np.float32(1))
     )
 
 

@@ -110,7 +110,7 @@ class Sizer:
         plain = self.construction.plain
         blocks = [edge.filter_blocks for edge in droppable_edges(plain)]
         rate, row_rate = self._rates(plain)
-        if sum(f.blocks * f.drop_rate for f in blocks) > min(rate, 2 * row_rate):
+        if sum(f.blocks * f.law.rate for f in blocks) > min(rate, 2 * row_rate):
             return False
         file = export_model(self.proportions.family.build(LEAST_SCALE), "seeded")
         errors = self.bench.draws(file, self.tune, None, 5, "one copy").errors

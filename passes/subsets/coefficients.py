@@ -7,7 +7,8 @@ from itertools import combinations
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import Joint, Law
+from duacompiler.ir_schemas.faults import Joint
+from duacompiler.ir_schemas.filters import Law
 from duacompiler.ir_schemas.subsets import subset_bits, superset_sums
 
 
@@ -21,8 +22,8 @@ def all_on(laws: Sequence[tuple[Law, Array]]) -> Array:
         if isinstance(law, Joint):
             factors = [superset_sums(law.table)[subset_bits(len(blocks)) @ (1 << blocks)]]
         else:
-            keep = law.keep.ravel()
-            factors = [np.array([1, keep[block if law.keep.ndim else 0]]) for block in blocks]
+            keep = law.mean.ravel()
+            factors = [np.array([1, keep[block if law.mean.ndim else 0]]) for block in blocks]
         for factor in factors:
             chances = np.kron(factor, chances)
     return chances

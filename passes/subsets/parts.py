@@ -6,7 +6,7 @@ import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.dataflow import dataflow, downstream
-from duacompiler.ir_schemas.filters import Independent, Law
+from duacompiler.ir_schemas.filters import Law
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model, Network
 from duacompiler.ir_schemas.operators import is_affine, operator_of
 from duacompiler.ir_schemas.traversal import droppable_edges, reads
@@ -32,7 +32,7 @@ class Blocks:
         }
         self.total: int = ends[-1]
         self.keep = np.concatenate(
-            [np.broadcast_to(f.law.keep, f.shape).ravel() for f in self.filters.values()]
+            [np.broadcast_to(f.law.mean, f.shape).ravel() for f in self.filters.values()]
         )
         self.graph = dataflow(network)
         self.producers = {name: node for node in network.nodes for name in node.outputs}
@@ -80,7 +80,7 @@ class Blocks:
         return [
             edge
             for edge in self.top
-            if isinstance(edge.filter_blocks.law, Independent)
+            if edge.filter_blocks.law.independent
             and identities.count(edge.filter_blocks.identity) == 1
             and self._is_affine([edge.outputs[0]])
         ]

@@ -8,8 +8,8 @@ from onnxruntime import quantization
 from scipy import stats
 
 import duacompiler as duac
-from duacompiler.explaining.tolerance import with_true_rates
 from duacompiler.exporting import limits
+from duacompiler.ir_schemas.scenarios import with_true_rates
 from tests.networks import mlp, normal, parse, run, seeded_draws, session
 
 SOURCE, ROWS, NEW = mlp(6, 8, 3), normal(900, 6), normal(32 * 400, 6, seed=1).reshape(400, 32, 6)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import duacompiler as duac
 from duacompiler.checking.scale import scale_of
-from duacompiler.explaining.tolerance import with_true_rates
+from duacompiler.ir_schemas.scenarios import with_true_rates
 from tests.networks import mlp, normal, parse, residual_cnn, run, seeded_draws, session
 
 WEIGHTS = {"w": normal(6, 12) / 2, "v": normal(12, 4) / 3, "b": normal(4) / 10}

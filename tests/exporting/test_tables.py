@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from duacompiler.exporting.laws import EXACT_VARIANCE, WORDS, Discrete, gap_law, merged_law
-from duacompiler.exporting.tables import alias_table, bulk_of, cell_of
+from duacompiler.exporting.sampling.laws import EXACT_VARIANCE, WORDS, Discrete, gap_law, merged_law
+from duacompiler.exporting.sampling.tables import alias_table, bulk_of, cell_of
 
 rates = st.sampled_from([0.5, 0.2, 1e-4, 0.97]) | st.floats(1e-6, 1 - 1e-6)
 

@@ -41,8 +41,8 @@ def test_narrow_floats_and_text_keep_their_types(tmp_path):
 
 def test_a_newer_format_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.ir", "w") as archive:
-        archive.writestr("model.json", '{"version": 2}')
-    with pytest.raises(duac.DuacError, match="format version 2"):
+        archive.writestr("model.json", '{"version": 3}')
+    with pytest.raises(duac.DuacError, match="has version 3"):
         duac.load(tmp_path / "a.ir")
 
 

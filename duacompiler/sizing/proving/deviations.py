@@ -62,6 +62,6 @@ def deviation(edge: Edge, x: Bound, risk: float) -> Array:
     if not per_weight(edge):  # The taps of a kernel share their filter.
         c, n = c.sum(axis=2, keepdims=True), n[..., :1]
     with np.errstate(divide="ignore", invalid="ignore"):
-        spread, keep = np.where(c > 0, c / np.sqrt(n), 0), 1 - filters.drop_rate
-    mean = spread.sum(axis=(1, 2)) * math.sqrt(filters.odds)
+        spread, keep = np.where(c > 0, c / np.sqrt(n), 0), float(filters.law.mean)
+    mean = spread.sum(axis=(1, 2)) * math.sqrt(filters.law.odds)
     return np.asarray(mean + np.sqrt(math.log(1 / risk) / 2 * np.sum(spread**2, axis=(1, 2))) / keep)

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from duacompiler.ir_schemas.filters import Independent
+from duacompiler.ir_schemas.faults import Independent
 from duacompiler.ir_schemas.subsets import subset_bits, subset_sums
 from duacompiler.passes.subsets.coefficients import all_on, exact_coefficients, truncated_terms
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder
-from duacompiler.exporting.laws import BULK_CELLS, Discrete, gap_law, is_coin
-from duacompiler.exporting.tables import Bulk, bulk_of
+from duacompiler.exporting.sampling.laws import BULK_CELLS, Discrete, gap_law, is_coin
+from duacompiler.exporting.sampling.tables import Bulk, bulk_of
 
 Sample = Callable[[Sequence[Discrete], None, tuple[int, ...], DTypeLike], str]
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.laws import BULK_CELLS, Discrete, is_coin
-from duacompiler.exporting.tables import Bulk, alias_table, threshold
+from duacompiler.exporting.sampling.laws import BULK_CELLS, Discrete, is_coin
+from duacompiler.exporting.sampling.tables import Bulk, alias_table, threshold
 from duacompiler.ir_schemas.base import Array
 
 # onnxruntime gives each row of a look-up to one thread, and each row needs its own copy of the table.

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.generator import nearest_divisor, outer, row_length
-from duacompiler.exporting.laws import Discrete
-from duacompiler.exporting.patches import bulk_for, most_patches, patches
-from duacompiler.exporting.randomness import Randomness
-from duacompiler.exporting.sampler import places_of
+from duacompiler.exporting.sampling.generator import nearest_divisor, outer, row_length
+from duacompiler.exporting.sampling.laws import Discrete
+from duacompiler.exporting.sampling.patches import bulk_for, most_patches, patches
+from duacompiler.exporting.sampling.sampler import places_of
+from duacompiler.exporting.sampling.sweeps import Randomness
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Port
 

@@ -9,12 +9,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder
-from duacompiler.exporting.generator import Generator
-from duacompiler.exporting.laws import Discrete
-from duacompiler.exporting.patches import bulk_for, patches
-from duacompiler.exporting.sampler import Sampler, places_of
-from duacompiler.exporting.tables import Bulk
+from duacompiler.exporting.sampling.generator import Generator, random_seed
+from duacompiler.exporting.sampling.laws import Discrete
+from duacompiler.exporting.sampling.patches import bulk_for, patches
+from duacompiler.exporting.sampling.sampler import Sampler, places_of
+from duacompiler.exporting.sampling.tables import Bulk
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.traversal import edges
 
 _MOST = 2**19  # Elements of a sweep, so that the passes over them stay in the cache
 _FEWEST_PATCHED = 2**17  # Fewer elements do not repay the nodes that patch them.
@@ -96,3 +98,23 @@ def _in_sweeps(requests: list[_Request], most: int) -> Iterator[list[_Request]]:
         sweep.append(request)
         size += request.size
     yield sweep
+
+
+class Randomness:
+    """What all draws of one graph share: the generator, the tables, and the sweeps."""
+
+    def __init__(self, root: Builder) -> None:
+        self._root, self.generator, self.sampler = root, Generator(root), Sampler()
+        self.sweeps = Sweeps(root, self.generator, self.sampler)
+
+    def finish(self, model: Model, seed: str | None) -> str | None:
+        """Puts their nodes first in the graph. Without a `seed`, adds a random node, and gives its name."""
+        pool, sweeps = self._root.child(), self._root.child()
+        # The levels of a tree grow with its copies, and the form of a graph must not depend on those.
+        self.sweeps.finish(sweeps, by_size=not any(edge.wiring for edge in edges(model.network)))
+        if self.generator.used:
+            seed, words = (seed, seed) if seed else random_seed(pool, model.opsets[""])
+            self.generator.finish(pool, words)
+        self._root.nodes[:0] = pool.nodes + sweeps.nodes
+        self._root.constants |= self.sampler.constants()
+        return seed

@@ -8,12 +8,12 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.filters import FilterBlocks, Joint
 
 WORDS = 2**31  # The odd int32 values
 # Up to this n·p·q the true Binomial law fits a table of 2048 cells. Beyond it, a grid of that size stands in.
 EXACT_VARIANCE = 7000
 BULK_CELLS = 2**14
+_NEGLIGIBLE = 1e-15
 _GRID = np.linspace(-6, 6, 1015)
 
 
@@ -42,12 +42,10 @@ def is_coin(laws: Sequence[Discrete]) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def merged_law(copies: int, drop_rate: float, merge: str = "mean") -> Discrete:
-    """The law of the mean, or the maximum, of `copies` independent filters."""
+def merged_law(copies: int, drop_rate: float) -> Discrete:
+    """The law of the mean of `copies` independent filters that drop."""
     if copies == 0 or drop_rate == 0:
         return Discrete.of(np.array([float(copies > 0)]), np.ones(1))
-    if merge == "max":
-        return Discrete.of(np.array([0.0, 1.0]), np.array([drop_rate**copies, 1 - drop_rate**copies]))
     keep = 1 - drop_rate
     deviation = math.sqrt(copies * drop_rate * keep)
     if deviation**2 <= EXACT_VARIANCE:
@@ -57,7 +55,11 @@ def merged_law(copies: int, drop_rate: float, merge: str = "mean") -> Discrete:
         ratios = (copies - kept[:-1]) / (kept[:-1] + 1) * (keep / drop_rate)
         logs = np.concatenate([[0], np.cumsum(np.log(ratios))])
         return Discrete.of(kept / copies, np.exp(logs - logs.max()))
-    skew = (drop_rate - keep) / deviation
+    return bell_law(keep, deviation / copies, (drop_rate - keep) / deviation)
+
+
+def bell_law(mean: float, deviation: float, skew: float) -> Discrete:
+    """A law on a grid that is close to the normal one, with exactly this mean and deviation."""
     density = np.exp(-(_GRID**2) / 2 + skew * (_GRID**3 - 3 * _GRID) / 6)
     # Masses of whole cells, which together slightly overfill a bulk table, leave few weights to patch.
     cells, central = density * (1.0035 * BULK_CELLS / density.sum()), np.abs(_GRID) < 3
@@ -65,7 +67,49 @@ def merged_law(copies: int, drop_rate: float, merge: str = "mean") -> Discrete:
     law = Discrete.of(_GRID, cells)
     centered = law.values - np.average(law.values, weights=law.masses)
     standard = centered / math.sqrt(np.average(centered**2, weights=law.masses))
-    return Discrete(keep + standard * (deviation / copies), law.masses)
+    return Discrete(mean + standard * deviation, law.masses)
+
+
+@lru_cache(maxsize=4096)
+def survival_law(copies: int, drop_rate: float) -> Discrete:
+    """The law of whether any of `copies` independent filters is on."""
+    lost = drop_rate**copies
+    return Discrete.of(np.array([0.0, 1.0]), np.array([lost, 1 - lost]))
+
+
+@lru_cache(maxsize=4096)
+def table_mean_law(copies: int, values: tuple[float, ...], chances: tuple[float, ...]) -> Discrete:
+    """The law of the mean of `copies` independent filters with any table of outcomes."""
+    if not copies:
+        return merged_law(0, 0)
+    one, weights = np.array(values), np.array(chances)
+    mean = float(weights @ one)
+    variance = float(weights @ (one - mean) ** 2)
+    if copies * variance > EXACT_VARIANCE * np.ptp(one) ** 2:
+        skew = float(weights @ (one - mean) ** 3) / variance**1.5 / math.sqrt(copies)
+        return bell_law(mean, math.sqrt(variance / copies), skew)
+    sums, weights = _sum_of(copies, values, chances)
+    return Discrete.of(sums / copies, weights)
+
+
+@lru_cache(maxsize=4096)
+def _sum_of(copies: int, values: tuple[float, ...], chances: tuple[float, ...]) -> tuple[Array, Array]:
+    """Sums that are closer than a table can tell apart are pooled, which keeps the mean and the variance."""
+    if copies == 1:
+        return np.array(values), np.array(chances)
+    half = 1 << (copies - 1).bit_length() - 1
+    (a, p), (b, q) = _sum_of(half, values, chances), _sum_of(copies - half, values, chances)
+    sums, weights = np.add.outer(a, b).ravel(), np.outer(p, q).ravel()
+    sums, weights = sums[weights > _NEGLIGIBLE], weights[weights > _NEGLIGIBLE]
+    bins = np.rint((sums - sums.min()) / (np.ptp(sums) or 1) * (len(_GRID) - 1)).astype(np.int64)
+    masses, moments = np.bincount(bins, weights), np.bincount(bins, weights * sums)
+    pooled, masses, mean = (
+        moments[masses > 0] / masses[masses > 0],
+        masses[masses > 0],
+        np.average(sums, weights=weights),
+    )
+    stretch = math.sqrt(weights @ (sums - mean) ** 2 / (masses @ (pooled - mean) ** 2 or 1))
+    return mean + (pooled - mean) * stretch, masses / masses.sum()
 
 
 @lru_cache(maxsize=1024)
@@ -87,15 +131,3 @@ def classes(keys: Array) -> tuple[Array, Array | None]:
     distinct, which = np.unique(keys, return_inverse=True)
     narrow = which.reshape(keys.shape).astype(np.min_scalar_type(len(distinct)))
     return distinct, narrow if len(distinct) > 1 else None
-
-
-def block_laws(filters: FilterBlocks) -> tuple[list[Discrete], Array | None]:
-    """The distinct laws of the blocks' merged filters, and which one each block has."""
-    assert not isinstance(filters.law, Joint)
-    rates, which_rate = classes(np.asarray(filters.law.drop_rate))
-    ladder, rungs = filters.copies.ladder, filters.copies.rungs
-    if which_rate is None:
-        return [merged_law(count, float(rates[0]), filters.merge) for count in ladder], rungs
-    pairs, which = classes(which_rate.astype(np.int64) * len(ladder) + (0 if rungs is None else rungs))
-    laws = [merged_law(ladder[k % len(ladder)], float(rates[k // len(ladder)]), filters.merge) for k in pairs]
-    return laws, which

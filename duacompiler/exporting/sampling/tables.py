@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from duacompiler.exporting.laws import BULK_CELLS, WORDS, Discrete, gap_law
+from duacompiler.exporting.sampling.laws import BULK_CELLS, WORDS, Discrete, gap_law
 from duacompiler.ir_schemas.base import Array
 
 _LEAST_PATCH_RATE = 0.003  # Rarer patches would save little, and need a larger table of gaps.
