@@ -132,6 +132,8 @@ def prints(*names: str) -> Callable[[type[T]], type[T]]:
         return cls
 
     return decorate
+
+
 class Node(Record):
     """Reads named values and defines new ones. An empty name is an operand left out."""
 

@@ -39,7 +39,9 @@ def test_a_redundancy_states_the_mean_and_variance_of_its_own_meaning(redundancy
         for _ in range(4000)
     ]
     assert np.mean(merged) == pytest.approx(filters.redundancy.expected(filters).item(), rel=0.04)
-    assert np.var(merged) / np.mean(merged) ** 2 == pytest.approx(filters.redundancy.variance(filters).item(), rel=0.1)
+    assert np.var(merged) / np.mean(merged) ** 2 == pytest.approx(
+        filters.redundancy.variance(filters).item(), rel=0.1
+    )
 
 
 @given(st.lists(st.floats(-2, 2), min_size=2, max_size=5), st.sampled_from([1, 2, 7, 45, 1024, 10**9]))
@@ -49,7 +51,9 @@ def test_the_mean_of_any_table_has_the_right_moments(values, copies):
     law = table_mean_law(copies, tuple(values), tuple(chances))
     mean, variance = chances @ values, chances @ (values - chances @ values) ** 2 / copies
     assert np.average(law.values, weights=law.masses) == pytest.approx(mean, abs=1e-6)
-    assert np.average((law.values - mean) ** 2, weights=law.masses) == pytest.approx(variance, rel=1e-4, abs=1e-18)
+    assert np.average((law.values - mean) ** 2, weights=law.masses) == pytest.approx(
+        variance, rel=1e-4, abs=1e-18
+    )
 
 
 def test_a_table_of_two_values_is_a_binomial_law_to_its_tails():
@@ -82,7 +86,9 @@ def test_a_pair_without_a_lowering_is_an_error_and_not_a_mean():
 
 @pytest.mark.parametrize("shift", [-0.05, 0.1])
 @pytest.mark.parametrize(
-    "law", [duac.Independent(drop_rate=0.2), duac.Joint(table=np.array([0.1, 0.1, 0.1, 0.7]))], ids=["own", "joint"]
+    "law",
+    [duac.Independent(drop_rate=0.2), duac.Joint(table=np.array([0.1, 0.1, 0.1, 0.7]))],
+    ids=["own", "joint"],
 )
 def test_a_shift_moves_every_drop_rate_by_that_much(law, shift):
     np.testing.assert_allclose(law.shifted(shift).mean, law.mean - shift)
