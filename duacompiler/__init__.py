@@ -27,10 +27,10 @@ if TYPE_CHECKING:
     from duacompiler.ir_schemas.errors import ContractError as ContractError
     from duacompiler.ir_schemas.errors import DuacError as DuacError
     from duacompiler.ir_schemas.errors import TooLargeError as TooLargeError
-    from duacompiler.ir_schemas.filters import Copies as Copies
+    from duacompiler.ir_schemas.faults import FaultModel as FaultModel
+    from duacompiler.ir_schemas.faults import Independent as Independent
+    from duacompiler.ir_schemas.faults import Joint as Joint
     from duacompiler.ir_schemas.filters import FilterBlocks as FilterBlocks
-    from duacompiler.ir_schemas.filters import Independent as Independent
-    from duacompiler.ir_schemas.filters import Joint as Joint
     from duacompiler.ir_schemas.interpreter import interpret as interpret
     from duacompiler.ir_schemas.network import Edge as Edge
     from duacompiler.ir_schemas.network import Ensemble as Ensemble
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from duacompiler.ir_schemas.network import Network as Network
     from duacompiler.ir_schemas.network import Port as Port
     from duacompiler.ir_schemas.polynomial import Polynomial as Polynomial
+    from duacompiler.ir_schemas.redundancy import Copies as Copies
     from duacompiler.ir_schemas.sizes import size_of as size_of
     from duacompiler.ir_schemas.traversal import edges as edges
     from duacompiler.ir_schemas.traversal import map_edges as map_edges

@@ -58,8 +58,9 @@ def test_the_mean_of_any_table_has_the_right_moments(values, copies):
 
 def test_a_table_of_two_values_is_a_binomial_law_to_its_tails():
     law = table_mean_law(300, (0.0, 1.0), (0.1, 0.9))
-    expected = stats.binom.pmf(np.rint(300 * law.values), 300, 0.9)
-    np.testing.assert_allclose(law.masses / 2**31, expected, atol=2e-8)
+    np.testing.assert_allclose(300 * law.values, np.rint(300 * law.values), atol=1e-6)
+    found = np.bincount(np.rint(300 * law.values).astype(int), law.masses, 301) / 2**31
+    np.testing.assert_allclose(found, stats.binom.pmf(range(301), 300, 0.9), atol=2e-8)
 
 
 def test_a_fault_model_of_ones_own_is_exported_and_saved_as_its_table(tmp_path):
