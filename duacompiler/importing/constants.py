@@ -1,17 +1,22 @@
 """Which values are known without inputs, and which hold nothing but weights though they are not."""
 
 from collections import ChainMap
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
+import onnx
+from onnx import helper
 
-from duacompiler.importing.folding import fold
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Layer, Model, Network, Port
 from duacompiler.ir_schemas.operators import inputs_at, operator_of
 from duacompiler.ir_schemas.traversal import Names, reads, walk
 from duacompiler.ir_schemas.uses import Uses
 from duacompiler.ir_schemas.values import is_barrier, is_float, varies
+from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.protos import make_model, make_node, to_port, to_tensor, to_value_info
+from duacompiler.runtime.session import RunError, Session
 
 
 class Constants:
@@ -75,7 +80,7 @@ class Constants:
     def __getitem__(self, name: str) -> Array:
         if name not in self._values:
             layers, leaves = self._recipe(name, self._values)
-            self._values[name] = fold(name, layers, {k: self._values[k] for k in leaves}, self._opsets)
+            self._values[name] = _fold(name, layers, {k: self._values[k] for k in leaves}, self._opsets)
         return self._values[name]
 
     def _recipe(self, name: str, known: Collection[str]) -> tuple[list[Layer], set[str]]:
@@ -135,3 +140,34 @@ def _looks_like_weights(value: Array) -> bool:
     """Booleans are masks, and wide integers are indices."""
     numeric = value.dtype.kind not in "bU" and value.dtype not in (np.int32, np.int64)
     return value.ndim >= 2 and numeric and varies(value) and not is_barrier(value)
+
+
+def _fold(name: str, layers: Sequence[Layer], given: Mapping[str, Array], opsets: Mapping[str, int]) -> Array:
+    """The value `name`, which the last of `layers` makes from `given`.
+
+    They are computed in one run, so that none of the steps must suit NumPy.
+    """
+    # NumPy cannot hand onnxruntime strings or its narrow types, so those go in as initializers.
+    feeds = {key: value for key, value in given.items() if value.dtype.isbuiltin == 1}
+    graph = helper.make_graph(
+        [make_node(n.op, n.inputs, n.outputs, n.attributes, n.domain) for n in layers],
+        "constant",
+        [to_value_info(Port(name=key, dtype=v.dtype.name, shape=v.shape)) for key, v in feeds.items()],
+        [to_value_info(Port(name=name))],
+        [to_tensor(value, key) for key, value in given.items() if key not in feeds],
+    )
+    proto = make_model(graph, opsets)
+    dtype = np.dtype(to_port(onnx.shape_inference.infer_shapes(proto).graph.output[0]).dtype)
+    if narrow := dtype.isbuiltin == 2:  # Nor can it take them back. float32 holds each exactly.
+        proto.graph.node.append(make_node("Cast", [name], ["duac_wide"], {"to": onnx.TensorProto.FLOAT}))
+        proto.graph.output[0].name = "duac_wide"
+    try:
+        (value,) = Session(OnnxFile(proto), once=True).run(feeds).values()
+    except RunError as error:
+        raise DuacError(
+            f"onnxruntime cannot compute the constant at {layers[-1].name!r} ({layers[-1].op}); "
+            "export the model with its constants folded, as floats"
+        ) from error
+    if isinstance(value, list):  # A sequence stands for all of its values.
+        return np.concatenate([np.zeros(0, np.float32), *(item.ravel() for item in value)])
+    return np.asarray(value, dtype if narrow else None)

@@ -7,7 +7,7 @@ import numpy as np
 
 from duacompiler.importing.constants import Constants
 from duacompiler.importing.graphs import GraphReader
-from duacompiler.importing.upgrade import upgraded
+from duacompiler.importing.upgrade import model_nodes, upgraded
 from duacompiler.importing.weights import lift
 from duacompiler.ir_schemas.errors import DuacError, FieldError
 from duacompiler.ir_schemas.network import FIXED_INPUTS_KEY, AnyNode, Edge, Layer, Model, Network, Port
@@ -15,7 +15,7 @@ from duacompiler.ir_schemas.traversal import edges, pruned, rewrite, walk
 from duacompiler.ir_schemas.uses import Uses
 from duacompiler.ir_schemas.verifier import verify
 from duacompiler.runtime.manifest import compiled_manifest
-from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
+from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import onnx_type, to_port
 
 _HEADER = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
@@ -25,8 +25,7 @@ def as_source(file: OnnxFile) -> OnnxFile:
     """The user's file as it is, except that a Dropout node in training mode is made inert."""
     if compiled_manifest(file):
         raise DuacError(f"{file.path or 'the model'} is already compiled; give the source it was made from")
-    bodies = [file.proto.graph.node, *(function.node for function in file.proto.functions)]
-    training = [n for body in bodies for n in all_nodes(body) if n.op_type == "Dropout" and any(n.input[2:])]
+    training = [node for node in model_nodes(file.proto) if node.op_type == "Dropout" and any(node.input[2:])]
     for node in training:
         del node.input[2:]
     return replace(file, path=None) if training else file

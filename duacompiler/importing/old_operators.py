@@ -1,11 +1,17 @@
-"""Old operators that onnx's converter would change or break, written out in opset 18."""
+"""Old operators that onnx's converter would change or break, written out in opset 18 or else refused."""
 
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
 import onnx
 
 from duacompiler.importing.editing import Editor, Rule, attributes_of
+from duacompiler.ir_schemas.operators import members
+from duacompiler.runtime.messages import node_label
+from duacompiler.runtime.onnx_file import all_nodes
+
+_SHAPES = members("shape")
 
 
 def _over_flattened_axes(node: onnx.NodeProto, editor: Editor) -> None:
@@ -85,3 +91,21 @@ _RULES: dict[str, tuple[int, Rule]] = {
 
 def rules_for(opset: int) -> dict[tuple[str, str], Rule]:
     return {("", op): rule for op, (since, rule) in _RULES.items() if opset < since}
+
+
+def obstacle(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str], opset: int) -> str | None:
+    """Names a node of a graph or function that has no equal in later opsets, and says why."""
+    if opset >= 12:
+        return None
+    readers = (node for node in all_nodes(nodes) if node.op_type not in _SHAPES)
+    read = {*outputs, *(name for node in readers for name in node.input if name)}
+    for node in nodes:
+        if (node.domain, node.op_type) == ("", "Scan") and opset < 9:
+            return f"the node {node_label(node)} has an axis of examples, which later opsets lack"
+        # onnxruntime fills the mask with zeros before opset 12, and with ones from then on.
+        if (node.domain, node.op_type) == ("", "Dropout") and read & {*node.output[1:]}:
+            return f"the mask of the node {node_label(node)} is read, and has other values in later opsets"
+        for graph in (attribute.g for attribute in node.attribute if attribute.type == attribute.GRAPH):
+            if found := obstacle(graph.node, (value.name for value in graph.output), opset):
+                return found
+    return None

@@ -7,7 +7,7 @@ import onnx.version_converter
 
 from duacompiler.importing.graphs import GraphReader
 from duacompiler.importing.importer import import_model
-from duacompiler.importing.upgrade import EXPORT_OPSET, upgraded
+from duacompiler.importing.upgrade import EXPORT_OPSET, opset_of, upgraded
 from duacompiler.ir_schemas.network import Model
 from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
 
@@ -19,7 +19,7 @@ def spellings(source: OnnxFile) -> list[Model]:
     """
     imported, ours = import_model(source), upgraded(source)
     models = [imported, _as_layers(source, ours.graph)]
-    if any(not entry.domain and entry.version < EXPORT_OPSET for entry in source.proto.opset_import):
+    if opset_of(source.proto) < EXPORT_OPSET:
         with suppress(RuntimeError, ValueError, onnx.version_converter.ConvertError):  # Then no file has it.
             theirs = onnx.version_converter.convert_version(source.to_proto(), EXPORT_OPSET)
             _copy_resizing(ours.graph, theirs.graph)

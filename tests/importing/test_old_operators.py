@@ -40,6 +40,39 @@ def test_a_node_that_cannot_be_upgraded_is_named():
         assert_kept("y = BatchNormalization <spatial = 0> (h, c, c, c, c)", 7, c=normal(2, 5, 4))
 
 
+@pytest.mark.parametrize("state", [False, True])
+def test_a_scan_with_an_axis_of_examples_is_named(state):
+    body = "b (a, r) => (n) { n = Add (a, r) }" if state else "b (r) => (n) { n = Tanh (r) }"
+    step = f'[steps] y = Scan <num_scan_inputs = 1, body = {body}> ("", {"s, " * state}h)'
+    with pytest.raises(duac.DuacError, match=r"8: the node 'steps' \(Scan\) has an axis of examples"):
+        assert_kept(step, 8, s=normal(1, 5, 4))
+
+
+DROPOUT = "[drop] d, m = Dropout (h)"
+MASKED = f"{DROPOUT}  c = Cast <to = 1> (m)  y = Mul (d, c)"
+
+
+@pytest.mark.parametrize(
+    ("opset", "step"),
+    [
+        (7, f"{DROPOUT}  y = Mul (d, m)"),
+        (9, "[drop] d, y = Dropout (h)"),
+        (10, MASKED),
+        (11, f"y = If <then_branch = a () => (y) {{ {MASKED} }}, else_branch = b () => (q) {{ q = Neg (h) }}> (yes)"),
+    ],
+)  # fmt: skip
+def test_an_old_dropout_whose_mask_is_read_is_named(opset, step):
+    with pytest.raises(duac.DuacError, match=r"the mask of the node 'drop' \(Dropout\) is read"):
+        assert_kept(step, opset, yes=True)
+
+
+@pytest.mark.parametrize(
+    ("opset", "step"), [(12, MASKED), (10, f"{DROPOUT}  s = Shape (m)  y = Reshape (d, s)")]
+)
+def test_a_mask_may_be_read_where_it_keeps_its_meaning(opset, step):
+    assert_kept(step, opset)
+
+
 @given(
     op=st.sampled_from(["Softmax", "LogSoftmax", "Hardmax"]),
     axis=st.integers(-4, 3),
