@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.base import Array, prints
 from duacompiler.ir_schemas.network import Edge, Ensemble, Model, Network
 from duacompiler.ir_schemas.redundancy import Stream
 from duacompiler.ir_schemas.traversal import nested
 
 
+@prints("edges", "filters", "least", "most")
 @dataclass(frozen=True)
 class EdgeSize:
     """One edge of the IR, as the explicit network has it. `least` and `most` are copies of one weight."""
@@ -37,6 +38,7 @@ class EdgeSize:
         return self.edges / self.edge.weight.size
 
 
+@prints("edges", "filters")
 @dataclass(frozen=True)
 class Size:
     """Droppable edges and independent filters, in all and by edge of the IR."""

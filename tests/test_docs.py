@@ -45,7 +45,7 @@ def test_links_lead_to_files():
 def test_every_option_and_report_field_is_documented():
     options, fields = ((ROOT / "docs" / name).read_text("utf-8") for name in ("compile.md", "reports.md"))
     typed = [name for name, option in CompileOptions.declared().items() if option.cli is not None]
-    flags = {"--" + name.replace("_", "-") for name in typed} - {"--passes", "--output"}
+    flags = {"--" + name.replace("_", "-") for name in typed} - {"--passes", "--output"} | {"--pass"}
     assert [flag for flag in flags if flag not in options] == []
     assert [field for field in Report.model_fields if f"`{field}`" not in fields] == []
 

@@ -51,7 +51,8 @@ class Options:
                 try:
                     self.given[name] = declared[name].parse(value)
                 except (ValueError, TypeError, OverflowError) as error:
-                    raise DuacError(f"{flag(name)}: {error}") from error
+                    spelling = name if declared[name].cli is None else flag(name)
+                    raise DuacError(f"{spelling}: {error}") from error
         self.check()
 
     @classmethod

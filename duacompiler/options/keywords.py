@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
+    from duacompiler.ir_schemas.faults import FaultModel
     from duacompiler.passes.base import Pass
 
     File = str | PathLike[str]
@@ -63,7 +64,7 @@ class OptKeywords(_OutputKeywords, total=False):
 class CompileKeywords(OptKeywords, VerifyKeywords, total=False):
     """The options of `duac compile`."""
 
-    faults: Any
+    faults: FaultModel | None
     construction: Any
     max_growth: float | None
     copies: int | str | Sequence[int] | None

@@ -2,7 +2,7 @@
 
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.options.declaring import REPEATED, Option, Options, choice, flag, switch
@@ -24,6 +24,17 @@ from duacompiler.options.values import (
     shapes,
     whole,
 )
+
+if TYPE_CHECKING:
+    from duacompiler.ir_schemas.faults import FaultModel
+
+
+def _fault_model(value: Any) -> "FaultModel":
+    from duacompiler.ir_schemas.faults import FaultModel  # It loads NumPy, which --help must not.
+
+    if not isinstance(value, FaultModel):
+        raise ValueError(f"expected an instance of a FaultModel, not {value!r}")
+    return value
 
 
 class RunOptions(Options):
@@ -163,7 +174,7 @@ _BUILT_IN = "method order literal topology first_layer zeroth_activation alpha m
 
 
 class CompileOptions(OptOptions, VerifyOptions):
-    faults: Option[Any] = Option(None, lambda value: value, None, "a FaultModel for every layer", None)
+    faults: Option["FaultModel | None"] = Option(None, _fault_model, None, "how copies fail", None)
     construction: Option[Any] = Option(None, lambda value: value, None, "a Construction of your own", None)
     max_growth: Option[float | None] = Option(
         None,

@@ -58,8 +58,8 @@ def _promise(r: Report) -> Iterator[str]:
         if r.agreement_bound is None and r.draws:
             yield "nothing is promised for new inputs"
     elif r.epsilon:
-        scope = "on a new input like those below" if r.guarantee == "measured" else "on all inputs below"
-        yield f"{start}, the error {scope} is at most {by_output(r.epsilon)}"
+        scope = "a new input" if r.guarantee == "measured" else "every input below"
+        yield f"{start}, the error on {scope} is at most {by_output(r.epsilon)}"
     if r.uncovered_outputs:
         yield f"no contract covers {quoted(r.uncovered_outputs)}"
 

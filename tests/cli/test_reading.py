@@ -70,8 +70,9 @@ def test_public_objects_print_briefly(compiled):
     machine = duac.compile_boltzmann(np.arange(1, 257))
     joint = duac.Joint(table=np.full(256, 1 / 256))
     step = duac.AttachFilters(custom=(duac.CustomFilters(blocks={"dense3": np.arange(16)}, law=joint),))
-    things = [compiled.ir, compiled.report, edge, edge.filters, joint, step]
+    things = [compiled.ir, compiled.report, edge, edge.filters, joint, step, duac.size_of(compiled.ir).layers]
     for thing in (*things, machine, machine.qubo, machine.polynomial):
         assert len(str(thing)) < 700 and "array(" not in repr(thing) and "\n" not in repr(thing)
+    assert str(duac.size_of(compiled.ir)) == "Size(edges=24480000, filters=24480000)"
     assert "weight=<float32 [64, 32]>" in str(edge)
     assert str(duac.EdgeReplication(copies=3)) == "EdgeReplication(copies=3)"
