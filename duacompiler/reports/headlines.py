@@ -30,12 +30,15 @@ def at_least(share: float) -> str:
     return f"{math.floor(1e4 * share) / 100:g}%"
 
 
+def factor(ratio: float) -> str:
+    return amount(ratio) if ratio >= 100 else f"{ratio:.3g}"
+
+
 def growth(r: Report) -> str:
     text = f"{amount(r.edges)} edges"
     if not r.source_edges:
         return text
-    times = amount(r.growth) if r.growth >= 100 else f"{r.growth:.3g}"
-    return f"{text}, {times} times the source's {r.source_edges:,}"
+    return f"{text}, {factor(r.growth)} times the source's {r.source_edges:,}"
 
 
 def would_pass(r: Report) -> str:
@@ -122,7 +125,7 @@ def _next(r: Report) -> Iterator[str]:
     elif r.passed is None:
         yield "--epsilon or --agreement to ask for a contract"
     elif r.measured_edges and r.edges > r.measured_edges:
-        yield f"without --prove for about {r.edges / r.measured_edges:,.3g} times fewer edges"
+        yield f"without --prove for about {factor(r.edges / r.measured_edges)} times fewer edges"
     elif class_would_do(r):
         yield "--agreement 0.99 if only the class matters, which is usually far smaller"
     else:

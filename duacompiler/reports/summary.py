@@ -7,6 +7,7 @@ from duacompiler.reports.headlines import (
     at_least,
     by_output,
     class_would_do,
+    factor,
     growth,
     headlines,
     percent,
@@ -80,7 +81,7 @@ def _size(r: Report) -> Iterator[Fact]:
     if r.measured_edges:
         yield (
             "Compare",
-            f"the proof costs {r.edges / r.measured_edges:,.3g} times a measured contract's edges",
+            f"the proof costs {factor(r.edges / r.measured_edges)} times a measured contract's edges",
         )
 
 
