@@ -2,20 +2,22 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import onnx
 
-from duacompiler.api.common import ModelSource, opened, protect
+from duacompiler.options.keywords import OptKeywords
+from duacompiler.reports.sizes import write_counts
+from duacompiler.api.inputs import ModelSource, parsed, protect, read, run_passes
 from duacompiler.checking.faithful import require_faithful
 from duacompiler.exporting.exporter import export_model
-from duacompiler.files import staged
+from duacompiler.files import Staging, staged
 from duacompiler.importing.importer import as_source, import_model
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.printer import to_text
 from duacompiler.ir_schemas.storage import is_saved_ir, read_ir, write_ir
-from duacompiler.ir_schemas.traversal import edges
+from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.ir_schemas.wording import printable
 from duacompiler.options.declaring import flag
 from duacompiler.options.networks import FilterOptions, OptOptions
@@ -24,16 +26,6 @@ from duacompiler.passes.base import Pass
 from duacompiler.passes.registry import parse_pass
 from duacompiler.runtime.manifest import FilterMode, compiled_manifest
 from duacompiler.runtime.onnx_file import OnnxFile, model_files
-
-
-def _read(source: ModelSource | Model) -> tuple[Model | OnnxFile, tuple[Path, ...]]:
-    """A model in the form in which it was given, and the files that it came from."""
-    if isinstance(source, Model):
-        return source, ()
-    if not isinstance(source, onnx.ModelProto) and is_saved_ir(path := Path(source)):
-        return read_ir(path), (path,)
-    file = opened(source)
-    return file, file.parts
 
 
 def _imported(model: Model | OnnxFile) -> Model:
@@ -46,9 +38,9 @@ def _imported(model: Model | OnnxFile) -> Model:
     return imported
 
 
-def load(model: ModelSource | Model) -> Model:
+def load(model: ModelSource) -> Model:
     """The IR of an ONNX model, or of a saved IR file."""
-    return _imported(_read(model)[0])
+    return _imported(read(model)[0])
 
 
 def export(model: Model, filters: FilterMode = "random") -> onnx.ModelProto:
@@ -58,51 +50,55 @@ def export(model: Model, filters: FilterMode = "random") -> onnx.ModelProto:
 
 def save(model: Model, path: str | os.PathLike[str], filters: FilterMode = "random") -> None:
     """Writes ONNX if the name ends in .onnx, and a saved IR file if not."""
-    target = Path(path)
-    protect([target])
+    protect([Path(path)])
     with staged() as staging:
-        if _is_onnx(target):
-            export_model(model, FilterOptions(filters=filters).filters).save(target, staging)
-        else:
-            with staging.open(target) as stream:
-                write_ir(model, stream)
+        _stage(model, Path(path), FilterOptions(filters=filters).filters, staging)
+
+
+def _stage(model: Model, target: Path, filters: FilterMode, staging: Staging) -> None:
+    if _is_onnx(target):
+        export_model(model, filters).save(target, staging)
+    else:
+        with staging.open(target) as stream:
+            write_ir(model, stream)
 
 
 def _is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
 
 
-def opt(source: ModelSource | Model, **keywords: Any) -> Model:
+def opt(source: ModelSource, **keywords: Unpack[OptKeywords]) -> Model:
     """Runs `passes`, each a `Pass` or its spelling, and writes the result if `output` is given.
 
     A model without filters gets them, by `scheme` and `drop_rate`, before the first pass that needs some.
     """
     options = OptOptions(**keywords)
-    passes = [step if isinstance(step, Pass) else parse_pass(str(step)) for step in options.passes]
+    passes, rates = parsed(options.passes), options.drop_rate
     if "filters" in options.given and not (options.output and _is_onnx(options.output)):
         raise DuacError("--filters takes effect only with an output whose name ends in .onnx")
-    given, files = _read(source)
-    protect(model_files(options.output), *files)
-    model, rates = _imported(given), options.drop_rate
-    unused = [name for name in ("scheme", "drop_rate") if name in options.given]
-    for step in passes:
-        if step.needs_filters and not any(edge.filters for edge in edges(model.network)):
-            model = AttachFilters(scheme=options.scheme, drop_rate=rates.default, rates=rates.by_layer)(model)
-            unused = []
-        model = step(model)
-    if unused:
+    given, files = read(source)
+    protect([*model_files(options.output), options.counts], *files)
+    filters = AttachFilters(scheme=options.scheme, drop_rate=rates.default, rates=rates.by_layer)
+    model, attached = run_passes(_imported(given), passes, filters)
+    if not attached and (unused := [name for name in ("scheme", "drop_rate") if name in options.given]):
         raise DuacError(
             f"{flag(unused[0])} takes effect only where a pass needs filters that the model lacks; "
             "attach-filters and input-copy take scheme= and drop_rate= themselves"
         )
-    if options.output:
-        save(model, options.output, options.filters)
+    if options.counts and not droppable_edges(model):
+        raise DuacError("--counts needs a model with filters; add a pass such as edge-replication")
+    with staged() as staging:
+        if options.output:
+            _stage(model, options.output, options.filters, staging)
+        if options.counts:
+            with staging.open(options.counts) as stream:
+                write_counts(model, stream)
     return model
 
 
-def inspect(source: ModelSource | Model) -> str:
+def inspect(source: ModelSource) -> str:
     """The IR as text. A compiled file shows the layers that it was compiled to."""
-    model = _read(source)[0]
+    model = read(source)[0]
     if isinstance(model, OnnxFile) and (manifest := compiled_manifest(model)):
         return "\n".join(map(printable, manifest.listing))
     return to_text(model if isinstance(model, Model) else import_model(as_source(model)))

@@ -1,10 +1,11 @@
 """`duac run`: the outputs of several draws."""
 
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 
-from duacompiler.api.common import ModelSource, opened, protect
+from duacompiler.options.keywords import RunKeywords
+from duacompiler.api.inputs import ModelSource, protect, read_compiled
 from duacompiler.checking.contract import CONTRACT_KEY, Contract
 from duacompiler.data.dataset import Dataset
 from duacompiler.files import staged
@@ -25,7 +26,7 @@ from duacompiler.seeds import generator
 MAX_RESULT_BYTES = 2**33
 
 
-def run(compiled: ModelSource, **keywords: Any) -> dict[str, Array]:
+def run(compiled: ModelSource, **keywords: Unpack[RunKeywords]) -> dict[str, Array]:
     """Each output for all of `data` under each of `draws` draws, with a leading axis of draws.
 
     The examples lie along the output's own batch axis, or without one, along a new axis after the draws.
@@ -33,7 +34,7 @@ def run(compiled: ModelSource, **keywords: Any) -> dict[str, Array]:
     options = DrawOptions(**keywords)
     provider_name(options.provider)
     require_wrapping(options.provider)
-    file = opened(compiled)
+    file, _ = read_compiled(compiled)
     protect([options.output], *file.parts, options.data)
     network, draws = Steerable.of(file), options.draws or 1
     ports = [port for port in map(to_port, network.file.inputs) if port.name not in network.filter_names]

@@ -1,123 +1,155 @@
-"""`duac verify`: checks a compiled file again."""
+"""`duac verify`: checks a compiled network again."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, Unpack
 
-from duacompiler.api.common import ModelSource, executor_for, opened, protect
+from duacompiler.api.inputs import ModelSource, executor_for, protect, read_compiled, read_source
+from duacompiler.api.steps import HELD_ROWS, hardened, scenario_files
 from duacompiler.checking.bounds import fewest_draws
-from duacompiler.checking.check import Check
-from duacompiler.checking.contract import CONTRACT_KEY, Contract
-from duacompiler.checking.pool import Pool, Split
+from duacompiler.checking.comparator import Comparator
+from duacompiler.checking.contract import CONTRACT_KEY, Contract, Evidence
+from duacompiler.checking.criteria import Plan
 from duacompiler.checking.provenance import built_from
 from duacompiler.checking.reference import Reference
+from duacompiler.checking.requirement import Requirement, requirement_of
+from duacompiler.checking.row_source import RowSource, Split
 from duacompiler.checking.scale import output_scales
-from duacompiler.checking.terms import absolute, check_for, require_enough_draws, require_measurable
-from duacompiler.checking.workbench import Workbench
 from duacompiler.data.shapes import example_shapes
 from duacompiler.files import staged
-from duacompiler.importing.importer import as_source, import_model
+from duacompiler.importing.importer import import_model
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.network import fixed_inputs_in
+from duacompiler.ir_schemas.network import Model, Port, fixed_inputs_in
+from duacompiler.options.keywords import VerifyKeywords
 from duacompiler.options.networks import VerifyOptions
-from duacompiler.reports.findings import check_fields, contract_fields, describe_inputs, mean_fields
+from duacompiler.reports.findings import check_fields, mean_fields, stated
+from duacompiler.reports.page import write_reports
 from duacompiler.reports.report import SIZES_KEY, Report, Sizes
-from duacompiler.reports.writing import write_reports
 from duacompiler.runtime.manifest import Manifest, manifest_of, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_port
 from duacompiler.runtime.session import cpu_fallback, provider_name
 from duacompiler.seeds import generator
 from duacompiler.sizing.proving.proof import Proof
-from duacompiler.sizing.provocation import provoke
+
+_SPARE_DRAWS = 2  # Times the fewest that can pass, so that a sound network seldom fails by chance
+Imported = Callable[[], Model]  # Most checks never need the source's IR.
 
 
-def verify(source: ModelSource, compiled: ModelSource, **keywords: Any) -> Report:
+def verify(source: ModelSource, compiled: ModelSource, **keywords: Unpack[VerifyKeywords]) -> Report:
     """Checks `compiled` against `source`, with its stored contract unless options override that.
 
-    The report's `passed` says whether the contract holds, and is None if there is none.
+    The report's `passed` says whether the contract holds, and is None if there is none. The IR stores no
+    contract, so it is checked against the one that the options state, under every scenario of its faults.
     """
     options = VerifyOptions(**keywords)
     provider_name(options.provider)
-    original, file = as_source(opened(source)), opened(compiled)
+    (original, _), (file, ir) = read_source(source), read_compiled(compiled)
     protect(options.report, *original.parts, *file.parts, options.data, options.labels, options.groups)
-    manifest = manifest_of(file)
-    _require_same_interface(original, file, manifest)
+    _require_same_interface(original, file, manifest_of(file))
     stored = read_metadata(file, CONTRACT_KEY, Contract)
     same_source = built_from(original, file, stored.source if stored else None)
     try:
-        contract, pool, bench, rows, check = _checked(original, file, stored, same_source, options)
+        report = _checked(original, file, ir, stored, same_source, options)
     except DuacError as error:
         if same_source:
             raise
         raise DuacError(
             f"the source differs from the one that this model was compiled from; {error}"
         ) from error
-    fields = contract_fields(contract, rows) | check_fields(check, contract, rows)
-    fields |= {"cpu_fallback": cpu_fallback(file, options.provider), "same_source": same_source}
-    inputs = describe_inputs(contract, rows, pool.has_data, pool.grouped)
-    if manifest.filters == "mean":
-        fields |= mean_fields(bench.outputs(file, rows), rows, check, contract)
-        inputs += "; a mean export has no filters, so every draw is the same"
-    fields |= {"edges": manifest.edges, "filters": manifest.filter_count, "filter_mode": manifest.filters}
-    fields |= {"inputs": inputs, "provider": options.provider, "attempts": 1}
-    fields["fixed_inputs"] = fixed_inputs_in(file.metadata)
-    report = Report.model_validate(fields | dict(read_metadata(file, SIZES_KEY, Sizes) or {}))
     with staged() as staging:
         write_reports(report, options.report, staging)
     return report
 
 
 def _checked(
-    source: OnnxFile, file: OnnxFile, stored: Contract | None, same_source: bool, options: VerifyOptions
-) -> tuple[Contract, Pool, Workbench, Reference, Check]:
+    source: OnnxFile,
+    file: OnnxFile,
+    ir: Model | None,
+    stored: Contract | None,
+    same_source: bool,
+    options: VerifyOptions,
+) -> Report:
     ports, imported = list(map(to_port, source.inputs)), cache(lambda: import_model(source))
-    contract = _overridden(stored, options)
-    rng = generator(options.seed, "verify rows")
-    pool = Pool(ports, contract, options.data, options.labels, options.groups, rng)
-    if stored and contract.proved_bound is not None and not contract.exact:
-        # A file that does not record its proof's shapes was proved for those that its options settled.
-        shapes = stored.proved_shapes or example_shapes(ports, stored.shapes)
-        contract = (
-            contract.replace(proved_shapes=pool.shapes) if shapes == pool.shapes else _measured(contract)
-        )
-    if contract.version == 1 and contract.proved_shapes and pool.domain:
-        try:  # That release did not confirm its rules against the runtime.
-            Proof(imported(), pool.domain, options.provider)
-        except DuacError:
-            contract = _measured(contract)
-    contract = contract if same_source else _measured(contract)
-
-    def held_out(contract: Contract) -> Split:
-        most = 1500 if contract.agreement else min(max(contract.draws, 128), 1500)
-        rng = generator(options.seed, "verify provocation")
-        return pool.split(
-            contract, most, False, lambda *made: provoke(imported(), options.provider, rng, *made)
-        )
-
+    requirement, evidence = _overridden(stored, options)
+    origin = RowSource(ports, requirement, options, generator(options.seed, "verify rows"), evidence)
+    if stored:
+        evidence = _confirmed(evidence, stored, ports, origin, imported, options.provider)
+    evidence = evidence if same_source else _unproved(evidence)
     with executor_for(options) as executor:
-        bench = Workbench(source, pool.probe, options.provider, options.seed, executor, contract.class_output)
-        require_measurable(contract, bench.reference(pool.probe))
-        split = held_out(contract)
-        if contract.proved_shapes and pool.domain and not pool.domain.contains(split.held):
-            split = held_out(contract := _measured(contract))
-        rows = bench.reference(split.held, split.dealt)
-        if contract.version == 1 or contract.magnitudes.keys() != set(rows.floats):
-            contract = contract.replace(magnitudes=output_scales(imported(), bench, rows))
-        if options.epsilon:
-            contract = contract.replace(epsilon=absolute(options.epsilon, contract.magnitudes))
-        if options.draws:
-            require_enough_draws(options.draws, contract)
-        least = 2 * fewest_draws(contract.draw_rate, 1 - contract.confidence)
-        contract = contract.replace(draws=options.draws or max(contract.draws, least))
-        require_measurable(contract, rows)
-        check = check_for(contract, rows, 1 - contract.confidence)
-        bench.check(file, rows, check.criterion.batch(contract.batch), check, "verify")
-    return contract, pool, bench, rows, check
+        comparator = Comparator(
+            source, origin.probe, options.provider, options.seed, executor, requirement.class_output
+        )
+        requirement.require_measurable(comparator.reference(origin.probe), evidence.proved)
+        split = _held_out(origin, requirement, evidence, imported, options)
+        if evidence.proved and evidence.proved.shapes and origin.domain and not origin.domain.contains(split.held):
+            split = _held_out(origin, requirement, evidence := _unproved(evidence), imported, options)
+        rows = comparator.reference(split.held, split.dealt)
+        known = requirement.magnitudes.keys() == set(rows.floats)
+        magnitudes = requirement.magnitudes if known else output_scales(imported(), comparator, rows)
+        requirement = requirement.with_magnitudes(magnitudes)
+        plan = _plan(requirement, evidence, rows, options.draws)
+        files = scenario_files(ir, file, "random") if ir else [file]
+        check = comparator.check(files, rows, requirement, plan, "verify")
+
+    manifest, found = manifest_of(file), check_fields(check, requirement, rows)
+    report = stated(requirement, evidence, rows, origin, options.provider, manifest.filters)
+    if manifest.filters == "mean":
+        found |= mean_fields(comparator.outputs(file, rows), rows, check, requirement)
+        report = report.replace(inputs=f"{report.inputs}; a mean export has no filters, so every draw is the same")
+    return report.replace(
+        **found,
+        **dict(read_metadata(file, SIZES_KEY, Sizes) or {}),
+        attempts=1,
+        edges=manifest.edges,
+        filters=manifest.filter_count,
+        same_source=same_source,
+        fixed_inputs=fixed_inputs_in(file.metadata),
+        cpu_fallback=cpu_fallback(file, options.provider),
+    )
 
 
-def _measured(contract: Contract) -> Contract:
-    """The contract without its proof, and without what else was found for the stored one."""
-    return contract.replace(proved_bound=None, proved_shapes={}, exact=False, tolerated_drop_rates={})
+def _held_out(
+    origin: RowSource, requirement: Requirement, evidence: Evidence, imported: Imported, options: VerifyOptions
+) -> Split:
+    _, least, most = HELD_ROWS
+    most = most if requirement.by_class else min(max(evidence.draws, least), most)
+    split = origin.split(requirement, evidence.proved, most, sized=False)
+    if origin.has_data:
+        return split
+    return hardened(split, origin, imported(), options.provider, options.seed, "verify provocation")
+
+
+def _plan(requirement: Requirement, evidence: Evidence, rows: Reference, draws: int | None) -> Plan:
+    proved = evidence.proved
+    requirement.require_enough_draws(draws, proved)
+    requirement.require_measurable(rows, proved)
+    least = _SPARE_DRAWS * fewest_draws(requirement.draw_rate(proved), requirement.risk)
+    draws = draws or max(evidence.draws, least)
+    return Plan(draws, requirement.delta, requirement.risk, proved.bound if proved else None)
+
+
+def _unproved(evidence: Evidence) -> Evidence:
+    """Without the proof, and without what else was found for the stored requirement."""
+    return replace(evidence, proved=None, tolerated_drop_rates={})
+
+
+def _confirmed(
+    evidence: Evidence, stored: Contract, ports: list[Port], origin: RowSource, imported: Imported, provider: str
+) -> Evidence:
+    """The evidence, with its proof only if that covers inputs of today's shapes."""
+    if not evidence.proved or evidence.proved.exact:
+        return evidence
+    # A file that does not record its proof's shapes was proved for those that its options settled.
+    if (stored.proved_shapes or example_shapes(ports, stored.shapes)) != origin.shapes:
+        return _unproved(evidence)
+    if stored.version == 1 and origin.domain:
+        try:  # That release did not confirm its rules against the runtime.
+            Proof(imported(), origin.domain, provider)
+        except DuacError:
+            return _unproved(evidence)
+    return replace(evidence, proved=replace(evidence.proved, shapes=origin.shapes))
 
 
 def _require_same_interface(source: OnnxFile, compiled: OnnxFile, manifest: Manifest) -> None:
@@ -131,28 +163,23 @@ def _require_same_interface(source: OnnxFile, compiled: OnnxFile, manifest: Mani
         )
 
 
-def _overridden(stored: Contract | None, options: VerifyOptions) -> Contract:
-    given = options.given
-    contract = stored or Contract(
-        delta=options.delta, confidence=options.confidence, batch=options.batch, box=options.range
-    )
-    changes: dict[str, Any] = {
-        name: given[name] for name in ("delta", "confidence", "batch", "class_output") if name in given
-    }
-    if options.epsilon or options.agreement:
-        changes |= {"epsilon": None, "agreement": options.agreement, "class_output": options.class_output}
-        if contract.version == 1:  # A contract that is asked for today means what it does today.
-            changes |= {"version": 2, "magnitudes": {}}
-    if "range" in given:
-        changes["box"] = options.range
-    # A proof speaks of its own ε, δ and box, and the estimate of tolerance of the stored contract.
-    if changes.keys() - {"confidence", "batch"}:
-        holds = contract.exact and (contract.proved_bound or 0) <= changes.get("delta", contract.delta)
-        contract = contract.replace(tolerated_drop_rates={}) if holds else _measured(contract)
-    contract = contract.replace(**changes, shapes=contract.shapes | options.shape)
-    options.require("class_output", contract.agreement is not None, "--agreement")
-    if options.data is not None and (contract.exact or contract.proved_bound is None):
-        return contract.replace(box=None)
-    if contract.box is None:
+def _overridden(stored: Contract | None, options: VerifyOptions) -> tuple[Requirement, Evidence]:
+    """The stored contract with what the options change, and as much of its evidence as then stands."""
+    asked, given = requirement_of(options), options.given
+    requirement, evidence = (stored.requirement(), stored.evidence()) if stored else (asked, Evidence())
+    changes: dict[str, Any] = {k: given[k] for k in ("delta", "confidence", "batch", "class_output") if k in given}
+    changes |= {"box": options.range} if "range" in given else {}
+    if asked.binding:  # A requirement that is stated today means what it does today.
+        kept = ("delta", "confidence", "batch", "box", "shapes", "magnitudes")
+        requirement = replace(asked, **{name: getattr(requirement, name) for name in kept})
+    requirement = replace(requirement, **changes, shapes=requirement.shapes | options.shape)
+    # A proof speaks of its own ε, δ and box, and the estimate of tolerance of the stored requirement.
+    if asked.binding or changes.keys() - {"confidence", "batch"}:
+        holds = evidence.proved and evidence.proved.exact and evidence.proved.bound <= requirement.delta
+        evidence = replace(evidence, tolerated_drop_rates={}) if holds else _unproved(evidence)
+    options.require("class_output", requirement.by_class, "--agreement")
+    if options.data is not None and (evidence.proved is None or evidence.proved.exact):
+        return replace(requirement, box=None), evidence
+    if requirement.box is None:
         raise DuacError("this model was compiled for data; give examples with --data, or a box with --range")
-    return contract
+    return requirement, evidence

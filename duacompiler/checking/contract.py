@@ -1,26 +1,38 @@
-"""The contract, as a compiled file stores it."""
+"""A contract is a requirement and its evidence. A compiled file stores both in one flat record."""
 
-from typing import Annotated, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from duacompiler.checking.requirement import Proved, Requirement, WithinEpsilon, of_kind
 from duacompiler.ir_schemas.base import Record
 
 CONTRACT_KEY = "duac.contract"
 Share = Annotated[float, Field(gt=0, lt=1)]
 Size = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Shapes = dict[str, tuple[NonNegativeInt, ...]]
-_PROOF_DELTA = 0.05  # Draws that only cross-check a proof are as many as this δ would take.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """Why a network meets its requirement, and what a later check must know to test that again.
+
+    `source` is a hash of the source, `columns` are the names that its data had, and `sizing_rows` holds
+    marks of the rows that shaped the counts.
+    """
+
+    draws: int = 1
+    proved: Proved | None = None
+    source: str | None = None
+    columns: tuple[str, ...] = ()
+    sizing_rows: str = ""
+    assumed_reliable: tuple[str, ...] = ()
+    tolerated_drop_rates: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 class Contract(Record):
-    """With neither `epsilon` nor `agreement`, nothing is promised and a check only reports.
-
-    `magnitudes` are what the weights move each output by, which a percentage refers to.
-    `box` and `shapes` give the domain where there were no data, or where a proof covers it.
-    `proved_bound` is a proof's bound on the failure probability, for inputs of `proved_shapes`; `exact` says
-    that it holds at any ε and for all inputs. `source` is a hash of the source, `columns` are the names that
-    its data had, and `sizing_rows` holds marks of the rows that shaped the counts.
+    """The stored form. With neither `epsilon` nor `agreement`, nothing is promised.
 
     In version 1, `magnitudes` were the outputs' largest values, and agreement spoke of held-out rows alone.
     """
@@ -45,18 +57,34 @@ class Contract(Record):
     assumed_reliable: tuple[str, ...] = ()
     tolerated_drop_rates: dict[str, tuple[float, float]] = Field(default_factory=dict)
 
-    @property
-    def binding(self) -> bool:
-        return self.epsilon is not None or self.agreement is not None
+    @classmethod
+    def of(cls, requirement: Requirement, evidence: Evidence) -> Self:
+        stored = {k: v for k, v in (vars(requirement) | vars(evidence)).items() if k in cls.model_fields}
+        if proved := evidence.proved:
+            stored |= {"proved_bound": proved.bound, "proved_shapes": proved.shapes, "exact": proved.exact}
+        return cls.model_validate(stored)
 
-    @property
-    def draw_rate(self) -> float:
-        """The failure rate that a check must have draws enough to show."""
-        return self.delta if self.proved_bound is None else max(self.delta, _PROOF_DELTA)
+    def requirement(self) -> Requirement:
+        usual = WithinEpsilon(
+            delta=self.delta,
+            confidence=self.confidence,
+            batch=self.batch,
+            box=self.box,
+            shapes=self.shapes,
+            class_output=self.class_output,
+            magnitudes=self.magnitudes if self.version > 1 else {},
+            epsilon=self.epsilon,
+        )
+        return of_kind(usual, self.agreement, new_inputs=self.version > 1)
 
-    @property
-    def row_rate(self) -> float | None:
-        """The failure rate on new inputs that held-out rows must be enough to show, if any."""
-        if self.proved_bound is not None:
-            return None
-        return self.delta if self.agreement is None or self.version == 1 else 1 - self.agreement
+    def evidence(self) -> Evidence:
+        bound = self.proved_bound
+        return Evidence(
+            draws=self.draws,
+            proved=None if bound is None else Proved(bound, self.proved_shapes, self.exact),
+            source=self.source,
+            columns=self.columns,
+            sizing_rows=self.sizing_rows,
+            assumed_reliable=self.assumed_reliable,
+            tolerated_drop_rates=self.tolerated_drop_rates,
+        )

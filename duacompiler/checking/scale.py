@@ -2,27 +2,28 @@
 
 import numpy as np
 
+from collections.abc import Collection
 from duacompiler.checking.reference import Reference
-from duacompiler.checking.workbench import Workbench
+from duacompiler.checking.comparator import Comparator
 from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Edge, Model
-from duacompiler.ir_schemas.traversal import droppable_edges, map_edges
+from duacompiler.ir_schemas.traversal import edges, map_edges
 
 _USUAL = 0.98  # The share of distinct rows that count as usual
 _STRAY = 3  # A row that moves this many times more than the usual ones is a stray.
 _ROUNDING = 4  # Steps of the type that two runs of one computation may differ by
 
 
-def output_scales(model: Model, bench: Workbench, rows: Reference) -> dict[str, float]:
-    """The largest `|y − y₀|`, where `y₀` has every filter off. A model without filters loses all weights."""
-    failing = {edge.name for edge in droppable_edges(model)}
+def output_scales(model: Model, comparator: Comparator, rows: Reference, failing: Collection[str] = ()) -> dict[str, float]:
+    """The largest `|y − y₀|`, where `y₀` lacks the weights of the layers in `failing`, or else of all."""
+    failing = {edge.name for edge in edges(model.network)}.intersection(failing)
 
     def off(edge: Edge) -> Edge:
         lost = not failing or edge.name in failing
         return edge.replace(weight=np.zeros_like(edge.weight), filters=None) if lost else edge
 
-    bare = bench.outputs(export_model(map_edges(model, off), "mean"), rows)
+    bare = comparator.outputs(export_model(map_edges(model, off), "mean"), rows)
     return {name: scale_of(rows.outputs[name], bare[name]) for name in rows.floats}
 
 

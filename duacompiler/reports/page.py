@@ -1,8 +1,10 @@
-"""A report as a page."""
+"""A report as a page, and as files."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+from duacompiler.files import Staging
 from duacompiler.ir_schemas.wording import amount
 from duacompiler.reports import charts
 from duacompiler.reports.markup import fact_table, page, row
@@ -64,3 +66,12 @@ def to_html(report: Report) -> str:
     parts += _layers(report) if report.layers else ()
     parts += _sweep(report) if report.sweep else ()
     return page(verdict(report), report.passed, parts)
+
+
+def is_page(path: Path) -> bool:
+    return path.suffix.lower() == ".html"
+
+
+def write_reports(report: Report, paths: Iterable[Path], staging: Staging) -> None:
+    for path in paths:
+        staging.write(path, (to_html(report) if is_page(path) else report.to_json()).encode())

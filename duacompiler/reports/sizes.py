@@ -1,6 +1,6 @@
 """A compiled network's size, layer by layer, and the file of its counts."""
 
-from typing import IO
+from typing import IO, TypedDict
 
 import numpy as np
 
@@ -8,14 +8,23 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.storage import write_arrays
-from duacompiler.ir_schemas.traversal import droppable_edges, has_ensembles
+from duacompiler.ir_schemas.traversal import Names, droppable_edges, has_ensembles
 from duacompiler.passes.copy_averaging import random_ensembles
 from duacompiler.reports.inventory import unfiltered_values
 from duacompiler.reports.report import LayerReport
-from duacompiler.runtime.manifest import FilterInput
+from duacompiler.exporting.explicit import filter_inputs
 
 
-def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> dict[str, object]:
+class SizeFields(TypedDict):
+    source_edges: int
+    edges: int
+    filters: int
+    growth: float
+    terms: int | None
+    layers: tuple[LayerReport, ...]
+
+
+def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> SizeFields:
     """`plain` is the source with its filters, and `shares` each layer's share of the variance, if known."""
     size, source_edges = size_of(model), sum(edge.weight.size for edge in droppable_edges(plain))
     layers = [
@@ -55,10 +64,10 @@ def assumed_reliable(plain: Model, model: Model) -> tuple[str, ...]:
     return (*parts, f"a total of {counts.total():,} of the {counts.total() + filtered:,} stored values")
 
 
-def write_counts(model: Model, inputs: list[FilterInput], stream: IO[bytes]) -> None:
+def write_counts(model: Model, stream: IO[bytes]) -> None:
     """See docs/reports.md for the arrays."""
     arrays: dict[str, Array] = {}
-    input_of = {entry.identity: entry.name for entry in inputs}
+    input_of = {entry.identity: entry.name for entry in filter_inputs(model, Names.of(model, nodes=False))}
     ensemble = next(iter(random_ensembles(model)), None)
     if ensemble:
         arrays |= {"terms.coefficients": ensemble.coefficients, "terms.counts": ensemble.counts}

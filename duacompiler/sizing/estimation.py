@@ -5,18 +5,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from duacompiler.checking.reference import Reference
-from duacompiler.checking.workbench import Workbench
+from duacompiler.checking.comparator import Comparator
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.traversal import droppable_edges, map_edges
 from duacompiler.runtime.examples import Examples
 from duacompiler.seeds import generator
-from duacompiler.sizing.activations import Activations, edge_outputs
+from duacompiler.sizing.activations import Activations, edge_outputs, without_filters
 from duacompiler.sizing.gradients.backward import Backward, as_float32
 from duacompiler.sizing.gradients.blocks import (
     BlockGradients,
     block_gradients,
+    is_custom,
     is_factored,
 )
 from duacompiler.sizing.gradients.probes import Probes
@@ -26,7 +27,14 @@ from duacompiler.sizing.sensitivity import Sensitivity, block_mass
 _KEPT_FLOATS = 2**26
 _CHUNK_FLOATS = 2**24
 _STREAMED_ROWS = 64
-_ROUNDS = 5
+_PASSING_VALUES = 4  # A chunk may hold this many times as many activations as gradients.
+# Rounds that weigh up the noisiest inputs, and the share of the weights that each replaces. More fit the
+# tail of these rows better, and new rows no better.
+_ROUNDS, _RENEWED = 5, 0.4
+_FLOORS = 0.03, 0.35  # Of n rows, 1/√n of the usual variance is a block's floor, within these limits.
+_TRUSTED_ROWS, _MOST_POWER = 2**2.6, 4  # The emphasis starts here, and gains a power as the rows quadruple.
+# Where gradients are missing: noise that is small enough to act linearly, and how often and widely it runs.
+_NOISE, _NOISY_RUNS, _NOISY_ROWS, _UNBATCHED_ROWS = 0.02, 6, 8, 2
 
 # Gradients by edge, for consecutive examples.
 Chunk = dict[str, BlockGradients]
@@ -43,24 +51,24 @@ class Sensitivities:
     def __init__(
         self,
         model: Model,
-        bench: Workbench,
+        comparator: Comparator,
         rows: Reference,
         epsilon: dict[str, float],
         centered: set[str],
         by_margin: bool,
+        by_weight: bool = False,
     ) -> None:
-        self.model, self.bench, self.rows, self.epsilon = model, bench, rows, epsilon
+        self.model, self.comparator, self.rows, self.epsilon = model, comparator, rows, epsilon
         self.edges = {edge.name: edge for edge in droppable_edges(model)}
-        self.centered, self.by_margin = centered, by_margin
+        self.centered, self.by_margin, self.by_weight = centered, by_margin, by_weight
         # The fewer the examples, the less their details can be trusted.
-        self.floor = float(np.clip(len(rows) ** -0.5, 0.03, 0.35))
-        self.power = float(np.clip(np.log2(len(rows)) / 2 - 1.3, 0, 4))
+        self.floor = float(np.clip(len(rows) ** -0.5, *_FLOORS))
+        self.power = float(np.clip(np.log2(len(rows) / _TRUSTED_ROWS) / 2, 0, _MOST_POWER))
         self.guessed: set[str] = set()
         self.spans: dict[str, tuple[Array, Array]] = {}
-        self.rng = generator(bench.seed, "sensitivity")
+        self.rng = generator(comparator.seed, "sensitivity")
         self.backward = Backward(model)
-        plain = map_edges(model, lambda edge: edge.replace(filters=None))
-        self.activations = Activations(plain, self.backward.needs, bench.provider)
+        self.activations = Activations(without_filters(model), self.backward.needs, comparator.provider)
 
     # Whatever overflows here is cleared, and the search on real draws corrects it.
     @np.errstate(all="ignore")
@@ -71,7 +79,9 @@ class Sensitivities:
             found = {}
         self.guessed |= self.edges.keys() - found.keys()
         for name in self.edges.keys() - found.keys():
-            found[name] = Sensitivity(self.edges[name], block_mass(self.edges[name]), None)
+            edge = self.edges[name]
+            by_weight = np.ones(edge.weight.shape, np.float32) / edge.filter_blocks.law.odds if self.by_weight else None
+            found[name] = Sensitivity(edge, block_mass(edge), None, by_weight)
         if self.guessed and self.epsilon:
             found |= self._measured(found)
         return [found[name] for name in self.edges]
@@ -88,7 +98,7 @@ class Sensitivities:
         stored = [
             edge.units_in + edge.units_out
             if is_factored(edge, one[edge.inputs[0]].size)
-            else 2 * edge.filter_blocks.blocks
+            else 2 * (edge.weight.size if is_custom(edge) else edge.filter_blocks.blocks)
             for edge in self.edges.values()
             if edge.inputs and edge.outputs[0] in one
         ]
@@ -97,7 +107,7 @@ class Sensitivities:
         probes = Probes.of(targets, one, _KEPT_FLOATS // (_STREAMED_ROWS * sum(stored)), self.by_margin)
         kept = _KEPT_FLOATS // (probes.count * sum(stored))
         examples, sizes = examples[: max(kept, _STREAMED_ROWS)], [value.size for value in one.values()]
-        step = max(1, _CHUNK_FLOATS // max(probes.count * max(*stored, *sizes), sum(sizes) // 4))
+        step = max(1, _CHUNK_FLOATS // max(probes.count * max(*stored, *sizes), sum(sizes) // _PASSING_VALUES))
         starts = range(0, len(examples), step)
         chunks = (self._chunk(examples[start : start + step], probes) for start in starts)
         weights = np.ones((probes.count, len(examples)), np.float32)
@@ -114,7 +124,7 @@ class Sensitivities:
             if not 0 < variances.max() < np.inf:
                 break
             emphasis = (variances / variances.max()) ** self.power
-            weights = (0.6 * weights + 0.4 * emphasis / emphasis.mean()).astype(np.float32)
+            weights = ((1 - _RENEWED) * weights + _RENEWED * emphasis / emphasis.mean()).astype(np.float32)
             found = self._fit(zip(starts, (c.items() for c in held), strict=True), step, weights)
         return found
 
@@ -144,7 +154,7 @@ class Sensitivities:
                         total += more
         return {
             name: Sensitivity.of(
-                self.edges[name], sums.pop(name), weights.size, self.spans.get(name), self.floor
+                self.edges[name], sums.pop(name), weights.size, self.spans.get(name), self.floor, self.by_weight
             )
             for name in list(sums)
         }
@@ -156,18 +166,18 @@ class Sensitivities:
             guessed = edge.name in self.guessed
             return edge.replace(center=found[edge.name].center) if guessed else edge.replace(filters=None)
 
-        perturbation = Perturbation(map_edges(self.model, only_guessed), self.bench, self.epsilon)
-        strength, rescaled = 0.02, {}
-        for name, blocks in perturbation.blocks.items():
+        perturbation = Perturbation(map_edges(self.model, only_guessed), self.comparator, self.epsilon)
+        size, rescaled = _NOISY_ROWS if self.comparator.batching else _UNBATCHED_ROWS, {}
+        for identity, filters in perturbation.filters.items():
             squares = []
-            for _ in range(6):
-                rows = self.rows[self.rng.integers(len(self.rows), size=8 if self.bench.batching else 2)]
-                noise = strength * self.rng.standard_normal(blocks.size, np.float32)
-                squares.append(sum(np.mean(gap**2) for gap in perturbation.gaps(rows, {name: 1 + noise})))
-            guess = found[name]
-            total = np.mean(squares) / strength**2 * guess.edge.filter_blocks.law.odds.mean()
-            scale = np.float32(total / (guess.variance.sum(dtype=np.float64) or 1))
-            rescaled[name] = Sensitivity(guess.edge, guess.variance * scale, guess.center)
+            for _ in range(_NOISY_RUNS):
+                rows = self.rows[self.rng.integers(len(self.rows), size=size)]
+                noise = _NOISE * self.rng.standard_normal(filters.blocks, np.float32)
+                squares.append(sum(np.mean(gap**2) for gap in perturbation.gaps(rows, {identity: 1 + noise})))
+            guesses = [found[k] for k in self.guessed if self.edges[k].filter_blocks.identity == identity]
+            total = np.mean(squares) / _NOISE**2 * np.mean(filters.law.odds)
+            factor = float(total / (sum(guess.variance.sum(dtype=np.float64) for guess in guesses) or 1))
+            rescaled |= {guess.edge.name: guess.scaled(factor) for guess in guesses}
         return rescaled
 
 

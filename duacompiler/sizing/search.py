@@ -1,25 +1,52 @@
 """Finds the scale of a family of networks at which draws land just inside a contract."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from dataclasses import dataclass
 
 import numpy as np
 
+from duacompiler.sizing.sensitivity import Sensitivity
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 
+LEAST_SCALE = 1e-30  # Low enough for one copy of everything
+
+# The tail is fitted to this many times the scores expected above the level; and however rare those are, to
+# a share of all scores, up to a count. More make the fit steadier, and less true to the far tail.
+_TAIL_MULTIPLE, _TAIL_PARTS, _TAIL_COUNT = 3, 3, 80
+_SEEN_SCORES, _SEEN_SHARE = 10, 0.6  # With so many above the level, the score at this share of them caps it.
+
+# Looser values here end the search sooner, and leave the network further from the least that passes.
 _ROUNDS = 24
+_NEAR = {False: (0.7, 1.4), True: (0.8, 1.12)}  # Levels from which to extrapolate, by `precise`
+_NARROW = {False: 2, True: 1.3}  # The ratio of two scales between which there is no more to find
+_ABOVE_SMALLEST = 1.1  # Nearer to the smallest network, the variance does not fall as 1/scale.
+_STUCK, _LEAP = 0.02, 4  # If the edges move by less than this share, the scale moves by at least this factor.
+_LONGEST_STEP = 1e3
+# The search gives up if so many times the edges do not bring the level down to this share. A level beyond
+# `_SATURATED` may not move at first, since the outputs are bounded.
+_PROGRESS, _PATIENCE, _SATURATED, _SATURATED_PATIENCE = 0.85, 8, 10, 1e8
+_BUDGET_PRECISION, _BUDGET_STEP = 1.001, 16
 
 
 @dataclass(frozen=True)
 class Family:
-    """Networks whose variance falls about as 1/scale. At a scale of 1 it is about ε²."""
+    """Networks that grow with a scale. By default, the variance is taken to be about ε²/scale.
+
+    `sensitivities` are given where the counts by block are all that shapes the variance.
+    """
 
     build: Callable[[float], Model]
-    smallest: int  # The edges of the network at any scale that is low enough.
+    sensitivities: Sequence[Sensitivity] = ()
+
+    @cached_property
+    def smallest(self) -> int:
+        """The edges of the network at any scale that is low enough."""
+        return size_of(self.build(LEAST_SCALE)).edges
 
 
 def tail_level(scores: Array, rate: float) -> float:
@@ -29,13 +56,14 @@ def tail_level(scores: Array, rate: float) -> float:
     than a quantile, and reaches rates too small to be seen.
     """
     squares = np.sort(scores)[::-1] ** 2
-    top = min(len(squares) - 1, max(round(3 * rate * len(squares)), min(len(squares) // 3, 80)))
+    least = min(len(squares) // _TAIL_PARTS, _TAIL_COUNT)
+    top = min(len(squares) - 1, max(round(_TAIL_MULTIPLE * rate * len(squares)), least))
     if rate * len(squares) >= top or not np.isfinite(squares[0]):
         return float(np.sqrt(squares[min(int(rate * len(squares)), top)]))
     excess = np.mean(squares[:top]) - squares[top]
     fitted = squares[top] + excess * math.log((top + 0.5) / len(squares) / rate)
     # Rare drops give a few huge scores that spoil the fit. With draws enough, the scores seen cap it.
-    seen = squares[int(0.6 * rate * len(squares))] if rate * len(squares) >= 10 else math.inf
+    seen = squares[int(_SEEN_SHARE * rate * len(squares))] if rate * len(squares) >= _SEEN_SCORES else math.inf
     return float(np.sqrt(min(fitted, seen)))
 
 
@@ -55,21 +83,21 @@ def find_scale(family: Family, level: Callable[[Model, bool], float], start: flo
                 return scale
             precise = True
             continue
-        near = (0.8, 1.12) if precise else (0.7, 1.4)
-        if found < 0.85 * mark_level:
+        near, patience = _NEAR[precise], _PATIENCE if found < _SATURATED else _SATURATED_PATIENCE
+        if found < _PROGRESS * mark_level:
             mark_level, mark_edges = found, edges
-        elif high == math.inf and found > near[1] and edges > mark_edges * (8 if found < 10 else 1e8):
+        elif high == math.inf and found > near[1] and edges > mark_edges * patience:
             return scale
         low, high = (scale, high) if found > 1 else (low, scale)
-        proposal = scale * float(np.clip(found**2, 1e-3, 1e3))
-        if precise and near[0] < found < near[1] and edges > 1.1 * family.smallest:
+        proposal = scale * float(np.clip(found**2, 1 / _LONGEST_STEP, _LONGEST_STEP))
+        if precise and near[0] < found < near[1] and edges > _ABOVE_SMALLEST * family.smallest:
             return proposal
-        if precise and high < 1.3 * low:
+        if precise and high < _NARROW[precise] * low:
             return high
-        if not precise and (near[0] < found < near[1] or high < 2 * low):
+        if not precise and (near[0] < found < near[1] or high < _NARROW[precise] * low):
             precise, low, high = True, 0.0, math.inf
-        elif abs(edges - previous) < 0.02 * edges:  # Nearly all blocks still have their one copy.
-            proposal = max(proposal, 4 * scale) if found > 1 else min(proposal, scale / 4)
+        elif abs(edges - previous) < _STUCK * edges:  # Nearly all blocks still have their one copy.
+            proposal = max(proposal, _LEAP * scale) if found > 1 else min(proposal, scale / _LEAP)
         scale, previous = proposal if low < proposal < high else math.sqrt(low * high), edges
     return high if high < math.inf else scale
 
@@ -79,8 +107,8 @@ def scale_for_edges(family: Family, budget: float) -> float:
     if family.smallest > budget:
         raise TooLargeError(f"the smallest such network has {family.smallest:,} edges; raise --max-growth")
     low, high, scale = 0.0, math.inf, 1.0
-    while high > 1.001 * low:
+    while high > _BUDGET_PRECISION * low:
         edges = size_of(family.build(scale)).edges
         low, high = (scale, high) if edges <= budget else (low, scale)
-        scale = scale * 16 if high == math.inf else math.sqrt(low * high) if low else scale / 16
+        scale = scale * _BUDGET_STEP if high == math.inf else math.sqrt(low * high) if low else scale / _BUDGET_STEP
     return low

@@ -1,6 +1,7 @@
 """How much each filter block adds to the variance of the outputs, to first order.
 
-With `n` copies and a drop rate `p`, a block adds `(p/q) · s² / n`, where `s` is the gradient by its filter.
+With `n` copies, a block adds `odds · s² / n`, where `s` is the gradient by its filter, and `odds` is the
+variance of one rescaled copy: `p/q` for a drop rate `p`.
 """
 
 from dataclasses import dataclass
@@ -17,17 +18,26 @@ from duacompiler.sizing.gradients.blocks import (
 )
 
 
+_LEAST_LEFT = 1e-5  # The share of a variance that centering is taken to leave, since the rest is rounding
+_WORTH_CENTERING = 0.99  # Offsets must be reliable, so a layer gets them only if its edges fall to this share.
+
+
 @dataclass(frozen=True)
 class Sensitivity:
-    """`variance` is what each block adds with one copy, in units of ε², averaged over outputs and inputs."""
+    """`variance` is what each block adds with one copy, in units of ε², averaged over outputs and inputs.
+
+    `by_weight` is the mean squared gradient by each weight itself, in the same units and with the same
+    centering and floor. It is there on request, for layers with a block per weight.
+    """
 
     edge: Edge
     variance: Array
     center: Array | None
+    by_weight: Array | None = None
 
     @classmethod
     def of(
-        cls, edge: Edge, moments: list[Array], samples: int, span: tuple[Array, Array] | None, floor: float
+        cls, edge: Edge, moments: list[Array], samples: int, span: tuple[Array, Array] | None, floor: float, by_weight: bool = False
     ) -> "Sensitivity":
         """From the sums of `BlockGradients.moments`. With a `span`, each unit may get an offset within it."""
         factor = _factor(edge) / np.float32(samples)
@@ -36,11 +46,18 @@ class Sensitivity:
         if span is not None:
             cross, level = rest
             offsets = _best_offsets(edge, cross, level, span)
-            by_block = offsets[block_units(edge)]
-            centered = np.maximum(squares - by_block * (2 * cross - by_block * level), 1e-5 * squares)
-            if np.sqrt(centered).sum() < 0.99 * np.sqrt(squares).sum():
+            centered = _centered([squares, cross, level], offsets[block_units(edge)])
+            if np.sqrt(centered).sum() < _WORTH_CENTERING * np.sqrt(squares).sum():
                 squares, center = centered, offsets
-        return cls(edge, _floored(edge, np.ascontiguousarray(squares), floor), center)
+        variance = _floored(edge, np.ascontiguousarray(squares), block_mass(edge), floor)
+        if not (by_weight and per_weight(edge)):
+            return cls(edge, variance, center)
+        squares = moments[0] if center is None else _centered(moments, center[block_units(edge)])
+        return cls(edge, variance, center, _floored(edge, squares / np.float32(samples), np.ones_like(variance), floor))
+
+    def scaled(self, factor: float) -> "Sensitivity":
+        by_weight = None if self.by_weight is None else self.by_weight * np.float32(factor)
+        return Sensitivity(self.edge, self.variance * np.float32(factor), self.center, by_weight)
 
     @property
     def sizes(self) -> Array:
@@ -57,8 +74,18 @@ class Sensitivity:
         return np.asarray(np.divide(_factor(self.edge), copies, out=np.zeros_like(copies), where=copies > 0))
 
     def ideal_copies(self) -> Array:
-        """Counts in proportion to these give the least variance for their edges."""
-        return np.asarray(np.sqrt(self.variance / self.sizes.astype(np.float32)))
+        return ideal_copies(self.variance, self.sizes)
+
+
+def ideal_copies(variance: Array, sizes: Array) -> Array:
+    """Counts in proportion to these give the least variance for their edges."""
+    return np.asarray(np.sqrt(variance / np.maximum(sizes, 1).astype(np.float32)))
+
+
+def _centered(moments: list[Array], offsets: Array) -> Array:
+    """`Σ (A − μ·S)²`, from Σ A², Σ A·S and Σ S²."""
+    squares, cross, level = moments
+    return np.asarray(np.maximum(squares - offsets * (2 * cross - offsets * level), _LEAST_LEFT * squares))
 
 
 def block_mass(edge: Edge) -> Array:
@@ -67,10 +94,8 @@ def block_mass(edge: Edge) -> Array:
 
 def _factor(edge: Edge) -> Array:
     """What turns a squared gradient into the variance of one copy."""
-    return np.asarray(
-        edge.filter_blocks.law.odds.astype(np.float32)
-        * (block_mass(edge) if per_weight(edge) else np.float32(1))
-    )
+    odds = np.asarray(edge.filter_blocks.law.odds, np.float32)
+    return np.asarray(odds * (block_mass(edge) if per_weight(edge) else np.float32(1)))
 
 
 def _best_offsets(edge: Edge, cross: Array, level: Array, span: tuple[Array, Array]) -> Array:
@@ -85,9 +110,8 @@ def _best_offsets(edge: Edge, cross: Array, level: Array, span: tuple[Array, Arr
     return np.asarray(np.clip(best, *span), np.float32)
 
 
-def _floored(edge: Edge, variance: Array, share: float) -> Array:
+def _floored(edge: Edge, variance: Array, mass: Array, share: float) -> Array:
     """Adds a share of the usual variance, since a unit that the examples never switch on may be on later."""
-    mass = block_mass(edge)
 
     def density(axes: tuple[int, ...] | None) -> Array:
         total = mass.sum(axis=axes, keepdims=True)

@@ -7,7 +7,7 @@ from scipy import stats
 import duacompiler as duac
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.sizing.allocation import Allocation
-from duacompiler.sizing.levels import level_counts
+from duacompiler.constructions.levels import level_counts
 from duacompiler.sizing.search import Family, find_scale, tail_level
 from tests.networks import mlp
 
@@ -15,7 +15,7 @@ from tests.networks import mlp
 def scale_found(bias):
     """The search on one weight whose error is `bias` plus a noise of 1 at 1,000 copies."""
     plain = duac.AttachFilters()(duac.load(mlp(1, 1)))
-    family = Family(lambda scale: duac.EdgeReplication(copies=max(1, round(scale)))(plain), 1)
+    family = Family(lambda scale: duac.EdgeReplication(copies=max(1, round(scale)))(plain))
     return find_scale(family, lambda model, _: bias + (1000 / size_of(model).edges) ** 0.5, 16)
 
 

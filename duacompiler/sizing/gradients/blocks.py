@@ -57,7 +57,13 @@ class _Stored:
 
 
 def per_weight(edge: Edge) -> bool:
-    return not edge.filter_blocks.by_unit
+    filters = edge.filter_blocks
+    return not filters.by_unit and filters.index is None and filters.shape == edge.weight.shape
+
+
+def is_custom(edge: Edge) -> bool:
+    """Whether the blocks are neither single weights nor input units."""
+    return not (edge.filter_blocks.by_unit or per_weight(edge))
 
 
 def block_units(edge: Edge) -> Array:
@@ -70,6 +76,11 @@ def block_sums(edge: Edge, values: Array) -> Array:
     if per_weight(edge):
         return values
     lead = values.shape[: values.ndim - edge.weight.ndim]
+    if is_custom(edge):
+        filters = edge.filter_blocks
+        blocks = np.broadcast_to(filters.spread(np.arange(filters.blocks).reshape(filters.shape)), edge.weight.shape)
+        sums = [np.bincount(blocks.ravel(), row, filters.blocks) for row in values.reshape(-1, blocks.size)]
+        return np.array(sums, np.result_type(values, np.float32)).reshape(*lead, *filters.shape)
     if edge.filter_blocks.index is not None:  # The channels of a grouped convolution
         grouped = values.reshape(*lead, edge.groups, -1, edge.weight.shape[1], edge.weight[0, 0].size)
         return np.asarray(grouped.sum(axis=(-3, -1)).reshape(*lead, -1))
@@ -86,7 +97,7 @@ def block_gradients(found: EdgeGradient) -> BlockGradients:
     units, lead = block_units(edge), g.shape[:2]
     if is_factored(edge, x[0].size):
         return _Factored(x.reshape(len(x), -1), g.reshape(*lead, -1), edge.transposed)
-    if not (edge.is_matrix or edge.is_conv):
+    if is_custom(edge) or not (edge.is_matrix or edge.is_conv):
         a = found.at_weight(x)
         return _Stored(a if per_weight(edge) else block_sums(edge, a * edge.weight), None, units)
     unit_axis = x.ndim - 1 if edge.is_matrix else 2

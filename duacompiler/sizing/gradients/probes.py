@@ -7,6 +7,8 @@ import numpy as np
 from duacompiler.ir_schemas.base import Array
 
 _EXACT_PROBES = 16  # Up to this many output elements get a probe each; more share random probes.
+_RANDOM_PROBES = 4  # More estimate a variance better, and each costs a backward pass.
+_TIE_EMPHASIS = 4  # A row at a tie counts this much more, plus one, than a row with the mean lead.
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Probes:
         """At most `most` probes, and at least one, for outputs like those of the example `one`."""
         elements = sum(one[name].size for name in targets)
         exact = elements <= min(_EXACT_PROBES, most)
-        count = 1 if by_margin else elements if exact else 4 if most >= 4 else 1
+        count = 1 if by_margin else elements if exact else _RANDOM_PROBES if most >= _RANDOM_PROBES else 1
         return cls(targets, count, exact, by_margin)
 
     def seeds(self, values: dict[str, Array], rng: np.random.Generator) -> dict[str, Array]:
@@ -48,4 +50,4 @@ def _lead(scores: Array) -> Array:
     ranks = flat.argsort(axis=1).argsort(axis=1) - flat.shape[1]
     direction = (ranks == -1) * 1.0 - (ranks == -2)
     leads = np.abs(np.sum(flat * direction, axis=1, keepdims=True, where=np.isfinite(flat)))
-    return np.asarray(direction / (1 + 4 * leads / (leads.mean() or 1)), np.float32).reshape(1, *scores.shape)
+    return np.asarray(direction / (1 + _TIE_EMPHASIS * leads / (leads.mean() or 1)), np.float32).reshape(1, *scores.shape)

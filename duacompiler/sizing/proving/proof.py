@@ -29,6 +29,10 @@ from duacompiler.sizing.proving.probes import reproduces_edge, reproduces_layer,
 
 _ROUNDING = 1 + 1e-5  # Covers the rounding in the bounds themselves.
 _LEAST_ERROR = 1e-300
+_TINY = 1e-30  # Keeps a copy for a weight whose effect the bounds put at 0
+# The search aims just inside the limit, and ends once it is this near, or between two scales this close.
+_AIM, _NEAR, _NARROW = 0.995, 0.99, 1.02
+_ROUNDS, _LONGEST_STEP, _ONE_COPY_SCALE = 60, 100, 1e-12
 _NO_RULE = "it takes dense layers, convolutions, sums, pools and Lipschitz activations"
 _NOT_FINITE = "on this --range its result may overflow or be undefined"
 _DEPARTS = "onnxruntime computes it otherwise than the proof's rule does"
@@ -161,8 +165,8 @@ class Proof:
         """The bound is about Σ c/√n, which for a given size is least at n ∝ (c/size)^(2/3)."""
         unit_error = self._bounds(model, lambda other, _: float(other.name == edge.name), rounding=False)
         gain = _level(self._errors(unit_error), epsilon) / rows(edge)
-        c = block_sums(edge, exposure(edge, x)) + 1e-30 * block_sums(edge, edge.weight != 0)
-        return np.asarray((max(gain, 1e-30) * c / block_sizes(edge).reshape(c.shape)) ** (2 / 3))
+        c = block_sums(edge, exposure(edge, x)) + _TINY * block_sums(edge, edge.weight != 0)
+        return np.asarray((max(gain, _TINY) * c / block_sizes(edge).reshape(c.shape)) ** (2 / 3))
 
     def smallest(self, epsilon: Mapping[str, float], delta: float, center: bool) -> Model:
         """A replicated model, about as small as these bounds allow, whose errors are within `epsilon`."""
@@ -186,13 +190,14 @@ class Proof:
         scale = sum(float(counts.sum()) for counts in ideal.values()) ** 2
         low, best = 0.0, (math.inf, model)
         try:
-            for _ in range(60):
+            for _ in range(_ROUNDS):
                 candidate = EdgeReplication(per_block=allocation.at(scale))(model)
                 found = _level(self.errors(candidate, delta), epsilon)
                 low, best = (low, (scale, candidate)) if found <= 1 else (scale, best)
-                if best[0] < 1.02 * low or 0.99 < found <= 1 or (found <= 1 and scale < 1e-12):
+                if best[0] < _NARROW * low or _NEAR < found <= 1 or (found <= 1 and scale < _ONE_COPY_SCALE):
                     break
-                proposal = scale * float(np.clip(np.nan_to_num(found / 0.995, nan=100), 0.01, 100)) ** 2
+                step = np.nan_to_num(found / _AIM, nan=_LONGEST_STEP)
+                proposal = scale * float(np.clip(step, 1 / _LONGEST_STEP, _LONGEST_STEP)) ** 2
                 scale = proposal if low < proposal < best[0] else math.sqrt(low * best[0])
         except TooLargeError as error:
             raise TooLargeError(

@@ -1,8 +1,14 @@
-"""A source model, set up to be compared with compiled ones."""
+"""Runs compiled networks beside their source, and compares the outputs."""
 
 from concurrent.futures import Executor
 from contextlib import closing
 
+from collections.abc import Iterable
+from duacompiler.checking.criteria import Plan
+from duacompiler.checking.requirement import Requirement
+from duacompiler.exporting.exporter import export_model
+from duacompiler.ir_schemas.network import Edge, Model
+from duacompiler.ir_schemas.traversal import map_edges
 from duacompiler.checking.check import Check
 from duacompiler.checking.reference import Reference, Sample
 from duacompiler.checking.trial import Draws, Trial
@@ -17,7 +23,7 @@ from duacompiler.runtime.surgery import with_open_batch
 from duacompiler.seeds import stream
 
 
-class Workbench:
+class Comparator:
     """Each use of it has a label, which with `seed` chooses its draws."""
 
     def __init__(
@@ -50,16 +56,38 @@ class Workbench:
                 advance(len(chunk.errors))
         return Draws.joined(kept)
 
-    def check(self, file: OnnxFile, rows: Reference, batch: int | None, check: Check, label: str) -> Check:
-        count = check.batches.planned
-        chunks = run_draws(self._trial(file, rows, batch, label), count, self.executor)
-        with closing(chunks), progress("Checking", count) as advance:
-            for chunk in chunks:
-                advance(len(chunk.errors))
-                if not check.add(chunk):
-                    break
-        return check
+    def check(
+        self, files: Iterable[OnnxFile], rows: Reference, requirement: Requirement, plan: Plan, label: str
+    ) -> Check:
+        """The weakest of the checks of a network's scenarios. All must pass, so each may take all the risk."""
+        checks = []
+        for file in files:
+            check = Check(requirement.criterion(rows), plan, rows, requirement.binding)
+            trial = self._trial(file, rows, check.criterion.batch(requirement.batch), label)
+            chunks = run_draws(trial, plan.draws, self.executor)
+            with closing(chunks), progress("Checking", plan.draws) as advance:
+                for chunk in chunks:
+                    advance(len(chunk.errors))
+                    if not check.add(chunk):
+                        break
+            if requirement.binding and not check.passed:
+                return check
+            checks.append(check)
+        return max(checks, key=Check.passing_level)
 
     def outputs(self, file: OnnxFile, rows: Reference) -> Outputs:
         """The outputs of a deterministic file."""
         return Runner(file, self.batching, self.provider).run(rows.examples)
+
+    def mean_mode(self, model: Model, rows: Reference) -> Outputs:
+        """The outputs with every filter at its mean."""
+        return self.outputs(export_model(map_edges(model, _one_vertex), "mean"), rows)
+
+
+def _one_vertex(edge: Edge) -> Edge:
+    """In mean mode all vertices of a level are equal."""
+    if edge.wiring is None:
+        return edge
+    return edge.replace(
+        wiring=None, filters=edge.filters and edge.filters.replace(shape=edge.filters.shape[2:])
+    )

@@ -20,10 +20,11 @@ from duacompiler.sizing.gradients.backward import Backward, as_float32
 _STEPS = 3
 _BUDGET_FLOATS = 2**16
 _REACH = 0.25  # The longest step, as the root mean square of its share of each feature's range
+_SHARES = 0.1, 0.5  # The least and the most of the examples that move. Each costs a backward pass a step.
 _CHUNK_FLOATS = 2**24
 
 
-def provoke(
+def harden(
     source: Model, provider: str, rng: np.random.Generator, domain: Domain, examples: Examples
 ) -> None:
     """Changes a random share of the examples in place, each on its own and within the domain."""
@@ -36,7 +37,7 @@ def provoke(
         one = activations(examples[:1])
         floats = sum(value.size for value in one.values())
         # A large model gets fewer, but still a few in each batch.
-        chosen = np.flatnonzero(rng.random(len(examples)) < np.clip(_BUDGET_FLOATS / floats, 0.1, 0.5))
+        chosen = np.flatnonzero(rng.random(len(examples)) < np.clip(_BUDGET_FLOATS / floats, *_SHARES))
         size = max(1, _CHUNK_FLOATS // floats)
         for rows in (chosen[start : start + size] for start in range(0, len(chosen), size)):
             layers, units = rng.integers(len(targets), size=len(rows)), rng.uniform(-1, 1, len(rows))

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from duacompiler.checking.requirement import Proved, Requirement
+from duacompiler.options.networks import VerifyOptions
 from duacompiler.checking.bounds import fewest_draws
-from duacompiler.checking.contract import Contract
+from duacompiler.checking.contract import Evidence
 from duacompiler.checking.reference import Sample
 from duacompiler.data.dataset import Dataset
 from duacompiler.data.splitting import Rows
@@ -18,6 +20,8 @@ from duacompiler.runtime.examples import Examples
 
 LEAST_FOR_SIZING = 16
 _MOST_BYTES = 2**27
+_PROBE_ROWS = 7  # Unlike the sizes of most axes, so that a batch axis shows
+_LEAST_HELD = 128  # Rows for the check, however many bytes they take
 
 
 @dataclass(frozen=True)
@@ -29,34 +33,35 @@ class Split:
     dealt: tuple[Sample, ...] = ()
 
 
-class Pool:
-    """A user's examples in random order, or without them, inputs that stress the contract's box."""
+class RowSource:
+    """A user's examples in random order, or without them, inputs that stress the requirement's box."""
 
     def __init__(
         self,
         ports: Sequence[Port],
-        contract: Contract,
-        data: Any,
-        labels: Any,
-        groups: Any,
+        requirement: Requirement,
+        options: VerifyOptions,
         rng: np.random.Generator,
+        earlier: Evidence | None = None,
     ) -> None:
-        self._rng, self.grouped = rng, groups is not None
-        shapes: Mapping[str, tuple[int, ...]] = contract.shapes
+        """`earlier` is the evidence of a compiled file, whose sizing rows are then set aside."""
+        data, labels, groups, earlier = options.data, options.labels, options.groups, earlier or Evidence()
+        self._rng, self.grouped, self._used = rng, groups is not None, earlier.sizing_rows
+        shapes: Mapping[str, tuple[int, ...]] = requirement.shapes
         self._dataset = None
         if data is not None:
-            self._dataset = Dataset(data, labels, ports, shapes, groups=groups, columns=contract.columns)
+            self._dataset = Dataset(data, labels, ports, shapes, groups=groups, columns=earlier.columns)
             marks = self._dataset.fingerprints()
-            self._rows = Rows(marks, self._dataset.groups, contract.sizing_rows, rng)
+            self._rows = Rows(marks, self._dataset.groups, self._used, rng)
             different = np.unique(np.array(marks), return_index=True)[1]
-            self.probe = self._dataset.take(different[:7])
+            self.probe = self._dataset.take(different[:_PROBE_ROWS])
             shapes = {name: array.shape[1:] for name, array in self.probe.arrays.items()}
         else:
-            shapes = {**contract.proved_shapes, **shapes}
-        self.domain = None if contract.box is None else Domain.of(ports, contract.box, shapes)
+            shapes = {**(earlier.proved.shapes if earlier.proved else {}), **shapes}
+        self.domain = None if requirement.box is None else Domain.of(ports, requirement.box, shapes)
         if not self._dataset:
             assert self.domain is not None
-            self.probe = self.domain.sample(7, rng)
+            self.probe = self.domain.sample(_PROBE_ROWS, rng)
 
     @property
     def has_data(self) -> bool:
@@ -71,29 +76,23 @@ class Pool:
         """The shape of each input for one example."""
         return {name: array.shape[1:] for name, array in self.probe.arrays.items()}
 
-    def split(
-        self, contract: Contract, most: int, sized: bool, refine: Callable[[Domain, Examples], None]
-    ) -> Split:
-        """At most `most` rows for the check unless it needs more, and if `sized`, twice that for sizing.
-
-        `refine` may change made-up inputs in place, row by row.
-        """
-        risk, rate = 1 - contract.confidence, contract.row_rate
-        batch = contract.batch if contract.agreement is None else 1
+    def split(self, requirement: Requirement, proved: Proved | None, most: int, sized: bool) -> Split:
+        """At most `most` rows for the check unless it needs more, and if `sized`, twice that for sizing."""
+        risk, rate = requirement.risk, None if proved else requirement.row_rate
+        batch = 1 if requirement.by_class else requirement.batch
         needed = 1 if rate is None else max(fewest_draws(rate, risk), batch)
         # With these, four attempts can each pass at their share of the risk.
         ample = max(1 if rate is None else fewest_draws(rate, risk / 4) + 1, batch)
-        most = min(most, max(128, _MOST_BYTES // self.probe.row_bytes))
+        most = min(most, max(_LEAST_HELD, _MOST_BYTES // self.probe.row_bytes))
         wanted = max(most, 2 * ample)
         if self._dataset is None:
             assert self.domain is not None
             rows = self.domain.sample(wanted + 2 * most * sized, self._rng)
-            refine(self.domain, rows)
             return Split(rows[wanted:] if sized else None, rows[:wanted])
         distinct, groups, spare = self._rows.distinct, self._rows.groups, LEAST_FOR_SIZING * sized
         if distinct < needed + spare:
-            raise DuacError(self._too_few(contract, distinct, needed, spare))
-        share = groups // (3 if contract.agreement is None else 2) if sized else groups
+            raise DuacError(self._too_few(requirement, distinct, needed, spare))
+        share = groups // requirement.held_parts if sized else groups
         held = min(wanted, groups - spare, max(ample, share))
         deal = self._rows.deal(held, min(ample, distinct - spare), wanted, 2 * most * sized)
         if sized and len(deal.sizing) < 2:
@@ -105,16 +104,14 @@ class Pool:
         sizing = self._dataset.take(deal.sizing) if sized else None
         return Split(sizing, self._dataset.take(numbers), tuple(dealt[: 1 if np.array_equal(*places) else 2]))
 
-    def _too_few(self, contract: Contract, distinct: int, needed: int, spare: int) -> str:
+    def _too_few(self, requirement: Requirement, distinct: int, needed: int, spare: int) -> str:
         have = f"{distinct:,} " + (
             "groups with examples of their own" if self.grouped else "distinct examples"
         )
-        have += " that did not size the network" * bool(contract.sizing_rows)
-        asked, remedy = f"delta = {contract.delta:g} with batches of {contract.batch}", "raise --delta"
-        if contract.agreement is not None:
-            asked, remedy = f"agreement {contract.agreement:g} on new inputs", "lower --agreement"
+        have += " that did not size the network" * bool(self._used)
+        asked, remedy = requirement.wording
         return (
-            f"the data have {have}, but {asked} at confidence {contract.confidence:g} "
+            f"the data have {have}, but {asked} at confidence {requirement.confidence:g} "
             f"takes {needed + spare:,}"
             + f" ({needed:,} to check and {spare} to size)" * bool(spare)
             + f"; give more, {remedy}, or lower --confidence"

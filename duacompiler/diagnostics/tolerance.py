@@ -7,14 +7,16 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
+from duacompiler.checking.requirement import Proved
+from duacompiler.ir_schemas.scenarios import with_true_rates
 from duacompiler.checking.check import Check
 from duacompiler.checking.criteria import Agreement
-from duacompiler.explaining.explainer import Explainer, nominal_rates
+from duacompiler.diagnostics.measuring import Meter, nominal_rates
 from duacompiler.exporting.exporter import export_model
+from duacompiler.ir_schemas.filters import SMALLEST_RATE, FilterBlocks, Independent
 from duacompiler.ir_schemas.network import Model
-from duacompiler.ir_schemas.scenarios import with_true_rates
-from duacompiler.ir_schemas.traversal import droppable_edges
-from duacompiler.sizing.constructions import max_merge_bound
+from duacompiler.ir_schemas.traversal import droppable_edges, map_filters
+from duacompiler.constructions.max_merge import loss_bound
 
 _STEPS = 2**40
 _MEASURED_SHIFTS = np.geomspace(1e-3, 1, 31)  # Shares of the way to a rate of 0 or 1; five trials settle one.
@@ -22,35 +24,37 @@ _MEASURED_DRAWS = 40
 _MOST_SECONDS = 8.0
 
 
-def tolerated_rates(explainer: Explainer, model: Model, check: Check) -> dict[str, tuple[float, float]]:
+def tolerated_rates(meter: Meter, model: Model, check: Check, proved: Proved | None) -> dict[str, tuple[float, float]]:
     """By assumed rate, the lowest and the highest true one. Empty where we found no range to state."""
-    contract, rates, level = explainer.contract, nominal_rates(model), check.passing_level()
-    if contract.exact:
+    requirement, rates, level = meter.requirement, nominal_rates(model), check.passing_level()
+    if not rates:
+        return {}
+    if proved and proved.exact:
         low = -max(rates)
-        high = _farthest(1 - max(rates), lambda shift: max_merge_bound(model, shift) <= contract.delta)
+        high = _farthest(1 - max(rates), lambda shift: loss_bound(with_true_rates(model, shift)) <= requirement.delta)
     elif not all(edge.filter_blocks.redundancy.has_mean_mode for edge in droppable_edges(model)):
         return {}
-    elif isinstance(check.criterion, Agreement):
-        low, high = _measured_shifts(explainer, model, check)
-    elif contract.binding:
-        low, high = _estimated_shifts(explainer, model, level, check.verdict(check.batches)[1])
+    elif requirement.by_class:
+        low, high = _measured_shifts(meter, model, check)
+    elif requirement.binding:
+        low, high = _estimated_shifts(meter, model, level, check.verdict(check.batches)[1])
     else:  # The ε reached leaves no margin, so this is for one a tenth larger.
         looser = replace(check.criterion, epsilon=check.criterion.epsilon * 1.1 * level)
         low, high = _estimated_shifts(
-            replace(explainer, criterion=looser), model, 1 / 1.1, contract.delta / 2
+            replace(meter, criterion=looser), model, 1 / 1.1, requirement.delta / 2
         )
     return {f"{rate:g}": (max(0.0, rate + low), rate + high) for rate in rates if low < high}
 
 
-def _measured_shifts(explainer: Explainer, model: Model, check: Check) -> tuple[float, float]:
+def _measured_shifts(meter: Meter, model: Model, check: Check) -> tuple[float, float]:
     """Classes change in steps, which no slope foresees, so this runs draws at other rates."""
-    rows, rates, criterion = explainer.rows, nominal_rates(model), check.criterion
-    if 10 * _MEASURED_DRAWS * explainer.cost.draw(model, "seeded", len(rows)) > _MOST_SECONDS:
+    rows, rates, criterion = meter.rows, nominal_rates(model), check.criterion
+    if 10 * _MEASURED_DRAWS * meter.run_time.draw(model, "seeded", len(rows)) > _MOST_SECONDS:
         return 0.0, 0.0
 
     def fails(shift: float) -> bool:
         file = export_model(with_true_rates(model, shift), "seeded")
-        draws = explainer.bench.draws(file, rows, None, _MEASURED_DRAWS, "other drop rates")
+        draws = meter.comparator.draws(file, rows, None, _MEASURED_DRAWS, "other drop rates")
         scores, bounds = criterion.scores(draws), criterion.on_new_inputs(rows, check.plan)
         for bound in bounds:
             bound.add(draws)
@@ -64,7 +68,7 @@ def _measured_shifts(explainer: Explainer, model: Model, check: Check) -> tuple[
     return farthest(-rates[0]), farthest(1 - rates[-1])
 
 
-def _estimated_shifts(explainer: Explainer, model: Model, level: float, bound: float) -> tuple[float, float]:
+def _estimated_shifts(meter: Meter, model: Model, level: float, bound: float) -> tuple[float, float]:
     """How far the true drop rates may fall below, and rise above, the nominal ones.
 
     The check left a margin of 1 − `level`. A wrong rate uses it up by its bias, which is measured, and
@@ -74,16 +78,18 @@ def _estimated_shifts(explainer: Explainer, model: Model, level: float, bound: f
         return 0.0, 0.0
     rates = np.array(nominal_rates(model))
     lowest, step = float(rates.min()), 0.02 * float(1 - rates.max())
-    slope = explainer.bias(with_true_rates(model, step)) / step
+    slope = meter.bias(with_true_rates(model, step)) / step
 
     def holds(shift: float) -> bool:
         noise = np.sqrt(np.max((rates + shift) * (1 - rates - shift) / (rates * (1 - rates))))
         return bool(level * noise + slope * abs(shift) <= 1)
 
-    rise = lowest * max(0, explainer.contract.delta / bound - 1)
+    rise = lowest * max(0, meter.requirement.delta / bound - 1)
     return _farthest(-min(step, lowest), holds), _farthest(min(step, rise), holds)
 
 
 def _farthest(end: float, holds: Callable[[float], bool]) -> float:
     """The last shift on the way from 0 to `end` at which `holds`, or 0."""
     return end * bisect_left(range(1, _STEPS + 1), True, key=lambda k: not holds(end * k / _STEPS)) / _STEPS
+
+

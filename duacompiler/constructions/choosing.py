@@ -1,0 +1,31 @@
+"""The one place that turns options into a construction."""
+
+from duacompiler.constructions.base import Construction
+from duacompiler.constructions.first_layer import FirstLayer, Kept, Precomposed
+from duacompiler.constructions.levels import WiredReplication
+from duacompiler.constructions.max_merge import MaxMerge
+from duacompiler.constructions.proved import ProvedReplication
+from duacompiler.constructions.shared import SharedReplication
+from duacompiler.constructions.subsets import Subsets
+from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.options.networks import CompileOptions
+
+
+def choose_construction(options: CompileOptions) -> Construction:
+    """The options have already refused every mix that could not take effect."""
+    if (own := options.construction) is not None:
+        if not isinstance(own, Construction):
+            raise DuacError(f"construction: expected an instance of duac.Construction, not {own!r:.60}")
+        return own
+    if options.method == "subsets":
+        return Subsets(options.order, options.literal)
+    if options.merge == "max":
+        return MaxMerge()
+    first = {
+        "replicate": FirstLayer(),
+        "keep": Kept(),
+        "precompose": Precomposed(options.zeroth_activation, options.alpha),
+    }[options.first_layer]
+    if options.topology != "shared":
+        return WiredReplication(first=first, topology=options.topology)
+    return (ProvedReplication if options.prove else SharedReplication)(first=first, center=not options.no_center)
