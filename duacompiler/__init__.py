@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from duacompiler.boltzmann.result import BoltzmannResult as BoltzmannResult
     from duacompiler.boltzmann.theta import from_theta as from_theta
     from duacompiler.boltzmann.theta import to_theta as to_theta
+    from duacompiler.constructions.base import Construction as Construction
     from duacompiler.ir_schemas.errors import ContractError as ContractError
     from duacompiler.ir_schemas.errors import DuacError as DuacError
     from duacompiler.ir_schemas.errors import TooLargeError as TooLargeError
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from duacompiler.passes.pairwise_reduction import PairwiseReduction as PairwiseReduction
     from duacompiler.passes.subset_expansion import SubsetExpansion as SubsetExpansion
     from duacompiler.reports.report import Report as Report
+    from duacompiler.sizing.search import Family as Family
 
 _MODULES = {
     "api.compiling": "Compiled compile",
@@ -68,6 +70,7 @@ _MODULES = {
     "boltzmann.qubo": "Qubo quadratize",
     "boltzmann.result": "BoltzmannResult",
     "boltzmann.theta": "from_theta to_theta",
+    "constructions.base": "Construction",
     "ir_schemas.errors": "ContractError DuacError TooLargeError",
     "ir_schemas.faults": "FaultModel Independent Joint",
     "ir_schemas.filters": "FilterBlocks",
@@ -88,6 +91,7 @@ _MODULES = {
     "passes.pairwise_reduction": "PairwiseReduction",
     "passes.subset_expansion": "SubsetExpansion",
     "reports.report": "Report",
+    "sizing.search": "Family",
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -14,6 +14,17 @@ class TooLargeError(DuacError):
     """A request beyond a stated size limit."""
 
 
+class ExportLimitError(TooLargeError):
+    """A network too large to export. `advice` speaks of passes, and `options` is the same for a compile."""
+
+    def __init__(self, cause: str, advice: str, options: str) -> None:
+        super().__init__(cause, advice, options)
+        self.cause, self.advice, self.options = cause, advice, options
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.advice}"
+
+
 class FieldError(DuacError):
     """A record or a pass was given a field that it cannot take."""
 

@@ -46,7 +46,7 @@ def dense_chain(model: Model, purpose: str) -> list[Edge]:
     def refuse(node: AnyNode, reason: str) -> DuacError:
         return DuacError(
             f"{purpose} needs a chain of dense layers and activations, but {node.name!r} {reason}; "
-            "use --topology shared, which takes any graph"
+            "use the shared topology, which takes any graph"
         )
 
     top = [node for node in model.network.nodes if isinstance(node, Edge)]

@@ -1,39 +1,35 @@
 """`duac compile`, from top to bottom. `steps` has each step."""
 
-import math
-from dataclasses import dataclass, replace
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
-from concurrent.futures import Executor
 
 import onnx
 
 from duacompiler.api.inputs import ModelSource, executor_for, protect, read_source
 from duacompiler.api.reporting import Reporter
-from duacompiler.api.steps import calibrate, construct, export_and_check, import_request, schedule_checks, split_rows
-from duacompiler.options.keywords import CompileKeywords
+from duacompiler.api.steps import (
+    calibrate,
+    construct,
+    export_and_check,
+    import_request,
+    schedule_checks,
+    split_rows,
+)
 from duacompiler.boundary import guarded
-from duacompiler.checking.contract import CONTRACT_KEY, Contract
-from duacompiler.checking.terms import check_for
-from duacompiler.explaining.sweep import sweep
-from duacompiler.explaining.tolerance import tolerated_rates
-from duacompiler.exporting.explicit import filter_inputs
-from duacompiler.exporting.exporter import export_model
-from duacompiler.exporting.limits import ExportLimitError
 from duacompiler.files import staged
-from duacompiler.importing.importer import as_source
-from duacompiler.ir_schemas.errors import ContractError, DuacError, TooLargeError
+from duacompiler.ir_schemas.errors import ContractError, DuacError, ExportLimitError, TooLargeError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.storage import write_ir
-from duacompiler.ir_schemas.traversal import Names
+from duacompiler.options.keywords import CompileKeywords
 from duacompiler.options.networks import CompileOptions
-from duacompiler.reports.findings import check_fields, contract_fields, describe_inputs, mean_fields
-from duacompiler.reports.report import SIZES_KEY, Report, Sizes
-from duacompiler.reports.sizes import assumed_reliable, size_fields, write_counts
-from duacompiler.reports.summary import summarize
 from duacompiler.reports.page import write_reports
+from duacompiler.reports.report import Report
+from duacompiler.reports.sizes import write_counts
+from duacompiler.reports.summary import summarize
 from duacompiler.runtime.onnx_file import OnnxFile, model_files
-from duacompiler.runtime.session import cpu_fallback, provider_name
+from duacompiler.runtime.session import provider_name
 
 
 @dataclass(frozen=True)
@@ -89,7 +85,9 @@ def compile(model: ModelSource, **keywords: Unpack[CompileKeywords]) -> Compiled
     return result
 
 
-def _compiled(source: OnnxFile, ir: Model | None, options: CompileOptions, executor: Executor | None) -> Compiled:
+def _compiled(
+    source: OnnxFile, ir: Model | None, options: CompileOptions, executor: Executor | None
+) -> Compiled:
     request = import_request(source, ir, options)
     rows = split_rows(request, options, executor)
     request = calibrate(request, rows)
@@ -103,7 +101,9 @@ def _compiled(source: OnnxFile, ir: Model | None, options: CompileOptions, execu
     report, file = reporter.checked(outcome)
     if report.passed is False:
         return Compiled(report, outcome.attempt.model, None)
-    return Compiled(report.replace(output=options.output and str(options.output)), outcome.attempt.model, file)
+    return Compiled(
+        report.replace(output=options.output and str(options.output)), outcome.attempt.model, file
+    )
 
 
 def _write(result: Compiled, options: CompileOptions) -> None:

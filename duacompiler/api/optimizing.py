@@ -6,8 +6,6 @@ from typing import Unpack
 
 import onnx
 
-from duacompiler.options.keywords import OptKeywords
-from duacompiler.reports.sizes import write_counts
 from duacompiler.api.inputs import ModelSource, parsed, protect, read, run_passes
 from duacompiler.checking.faithful import require_faithful
 from duacompiler.exporting.exporter import export_model
@@ -16,14 +14,14 @@ from duacompiler.importing.importer import as_source, import_model
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.printer import to_text
-from duacompiler.ir_schemas.storage import is_saved_ir, read_ir, write_ir
+from duacompiler.ir_schemas.storage import write_ir
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.ir_schemas.wording import printable
 from duacompiler.options.declaring import flag
+from duacompiler.options.keywords import OptKeywords
 from duacompiler.options.networks import FilterOptions, OptOptions
 from duacompiler.passes.attach_filters import AttachFilters
-from duacompiler.passes.base import Pass
-from duacompiler.passes.registry import parse_pass
+from duacompiler.reports.sizes import write_counts
 from duacompiler.runtime.manifest import FilterMode, compiled_manifest
 from duacompiler.runtime.onnx_file import OnnxFile, model_files
 

@@ -100,7 +100,11 @@ class Reporter:
 
     def _measured_edges(self, model: Model) -> int | None:
         """What sizing would give without the proof, if the held-out rows could show a measured contract."""
-        construction, held, schedule = self.request.construction.without_proof(), self.rows.held, self.schedule
+        construction, held, schedule = (
+            self.request.construction.without_proof(),
+            self.rows.held,
+            self.schedule,
+        )
         requirement = self.request.requirement
         enough = min(len(held), schedule.draws(model)) >= fewest_draws(requirement.delta, schedule.risks[0])
         if construction is None or not enough:

@@ -4,7 +4,6 @@ from typing import Unpack
 
 import numpy as np
 
-from duacompiler.options.keywords import RunKeywords
 from duacompiler.api.inputs import ModelSource, protect, read_compiled
 from duacompiler.checking.contract import CONTRACT_KEY, Contract
 from duacompiler.data.dataset import Dataset
@@ -12,6 +11,7 @@ from duacompiler.files import staged
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.storage import write_arrays
+from duacompiler.options.keywords import RunKeywords
 from duacompiler.options.networks import DrawOptions
 from duacompiler.progress import progress
 from duacompiler.runtime.batching import find_batching

@@ -86,7 +86,9 @@ def import_request(source: OnnxFile, given: Model | None, options: CompileOption
         )
     unused = [name for name in ("scheme", "drop_rate", "faults") if name in options.given]
     if unused and droppable_edges(model) and not attached:
-        raise DuacError(f"{flag(unused[0])} takes no effect, since the model or a pass brings its own filters")
+        raise DuacError(
+            f"{flag(unused[0])} takes no effect, since the model or a pass brings its own filters"
+        )
     plain = construction.attach(model, filters)
     requirement = requirement_of(options, None if options.copies else DEFAULT_EPSILON, options.max_growth)
     if options.data is not None and not construction.covers_box:
@@ -102,7 +104,9 @@ def split_rows(request: Request, options: CompileOptions, executor: Executor | N
     origin = RowSource(imported.fed_inputs, requirement, options, generator(options.seed, "rows"))
     proved = _proof(request, origin, options)
     requirement.require_enough_draws(options.draws, proved)
-    comparator = Comparator(source, origin.probe, options.provider, options.seed, executor, options.class_output)
+    comparator = Comparator(
+        source, origin.probe, options.provider, options.seed, executor, options.class_output
+    )
     probe = comparator.reference(origin.probe)
     requirement.require_measurable(probe, proved)
     require_faithful(source, imported, origin.probe, options.provider)
@@ -120,7 +124,9 @@ def split_rows(request: Request, options: CompileOptions, executor: Executor | N
     requirement.require_measurable(held, proved)
     if proved and proved.shapes and origin.domain and not origin.domain.contains(held.examples):
         raise DuacError("some of the data lie outside --range, which the proof covers; widen it")
-    return Rows(origin, held, Calibration(sizing, comparator, run_time, origin.domain, not origin.has_data), proved)
+    return Rows(
+        origin, held, Calibration(sizing, comparator, run_time, origin.domain, not origin.has_data), proved
+    )
 
 
 def hardened(split: Split, origin: RowSource, model: Model, provider: str, seed: int, label: str) -> Split:
@@ -160,7 +166,14 @@ def schedule_checks(request: Request, rows: Rows, options: CompileOptions) -> Sc
     attempts = len(request.construction.growth(requirement)) if request.copies is None else 1
     run_time = rows.calibration.run_time
     return Schedule(
-        requirement, rows.proved, run_time, options.filters, len(held), held.independent, attempts, options.draws
+        requirement,
+        rows.proved,
+        run_time,
+        options.filters,
+        len(held),
+        held.independent,
+        attempts,
+        options.draws,
     )
 
 
@@ -176,7 +189,9 @@ def export_and_check(sizing: Sizing, rows: Rows, schedule: Schedule) -> Outcome:
     for number, (attempt, plan) in enumerate(_planned(sizing, schedule), 1):
         file = export_model(attempt.model, schedule.filters)
         files = scenario_files(attempt.model, file, schedule.filters)
-        check = rows.calibration.comparator.check(files, rows.held, attempt.requirement, plan, f"check {number}")
+        check = rows.calibration.comparator.check(
+            files, rows.held, attempt.requirement, plan, f"check {number}"
+        )
         if check.passed or not attempt.requirement.binding:
             break
     return Outcome(attempt, number, file, check)

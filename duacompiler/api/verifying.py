@@ -83,7 +83,12 @@ def _checked(
         )
         requirement.require_measurable(comparator.reference(origin.probe), evidence.proved)
         split = _held_out(origin, requirement, evidence, imported, options)
-        if evidence.proved and evidence.proved.shapes and origin.domain and not origin.domain.contains(split.held):
+        if (
+            evidence.proved
+            and evidence.proved.shapes
+            and origin.domain
+            and not origin.domain.contains(split.held)
+        ):
             split = _held_out(origin, requirement, evidence := _unproved(evidence), imported, options)
         rows = comparator.reference(split.held, split.dealt)
         known = requirement.magnitudes.keys() == set(rows.floats)
@@ -97,7 +102,9 @@ def _checked(
     report = stated(requirement, evidence, rows, origin, options.provider, manifest.filters)
     if manifest.filters == "mean":
         found |= mean_fields(comparator.outputs(file, rows), rows, check, requirement)
-        report = report.replace(inputs=f"{report.inputs}; a mean export has no filters, so every draw is the same")
+        report = report.replace(
+            inputs=f"{report.inputs}; a mean export has no filters, so every draw is the same"
+        )
     return report.replace(
         **found,
         **dict(read_metadata(file, SIZES_KEY, Sizes) or {}),
@@ -111,7 +118,11 @@ def _checked(
 
 
 def _held_out(
-    origin: RowSource, requirement: Requirement, evidence: Evidence, imported: Imported, options: VerifyOptions
+    origin: RowSource,
+    requirement: Requirement,
+    evidence: Evidence,
+    imported: Imported,
+    options: VerifyOptions,
 ) -> Split:
     _, least, most = HELD_ROWS
     most = most if requirement.by_class else min(max(evidence.draws, least), most)
@@ -136,7 +147,12 @@ def _unproved(evidence: Evidence) -> Evidence:
 
 
 def _confirmed(
-    evidence: Evidence, stored: Contract, ports: list[Port], origin: RowSource, imported: Imported, provider: str
+    evidence: Evidence,
+    stored: Contract,
+    ports: list[Port],
+    origin: RowSource,
+    imported: Imported,
+    provider: str,
 ) -> Evidence:
     """The evidence, with its proof only if that covers inputs of today's shapes."""
     if not evidence.proved or evidence.proved.exact:
@@ -167,7 +183,9 @@ def _overridden(stored: Contract | None, options: VerifyOptions) -> tuple[Requir
     """The stored contract with what the options change, and as much of its evidence as then stands."""
     asked, given = requirement_of(options), options.given
     requirement, evidence = (stored.requirement(), stored.evidence()) if stored else (asked, Evidence())
-    changes: dict[str, Any] = {k: given[k] for k in ("delta", "confidence", "batch", "class_output") if k in given}
+    changes: dict[str, Any] = {
+        k: given[k] for k in ("delta", "confidence", "batch", "class_output") if k in given
+    }
     changes |= {"box": options.range} if "range" in given else {}
     if asked.binding:  # A requirement that is stated today means what it does today.
         kept = ("delta", "confidence", "batch", "box", "shapes", "magnitudes")

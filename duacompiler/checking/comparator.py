@@ -1,18 +1,18 @@
 """Runs compiled networks beside their source, and compares the outputs."""
 
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import closing
 
-from collections.abc import Iterable
+from duacompiler.checking.check import Check
 from duacompiler.checking.criteria import Plan
+from duacompiler.checking.reference import Reference, Sample
 from duacompiler.checking.requirement import Requirement
+from duacompiler.checking.trial import Draws, Trial
+from duacompiler.checking.workers import run_draws
 from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.traversal import map_edges
-from duacompiler.checking.check import Check
-from duacompiler.checking.reference import Reference, Sample
-from duacompiler.checking.trial import Draws, Trial
-from duacompiler.checking.workers import run_draws
 from duacompiler.progress import progress
 from duacompiler.runtime.batching import find_batching
 from duacompiler.runtime.draws import Steerable
@@ -59,7 +59,7 @@ class Comparator:
     def check(
         self, files: Iterable[OnnxFile], rows: Reference, requirement: Requirement, plan: Plan, label: str
     ) -> Check:
-        """The weakest of the checks of a network's scenarios. All must pass, so each may take all the risk."""
+        """The weakest of the checks of a network's scenarios. All must pass, so each takes all the risk."""
         checks = []
         for file in files:
             check = Check(requirement.criterion(rows), plan, rows, requirement.binding)

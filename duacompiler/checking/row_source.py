@@ -1,21 +1,20 @@
 """Where the examples of a compile or a check come from, and how many each side gets."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from duacompiler.checking.requirement import Proved, Requirement
-from duacompiler.options.networks import VerifyOptions
 from duacompiler.checking.bounds import fewest_draws
 from duacompiler.checking.contract import Evidence
 from duacompiler.checking.reference import Sample
+from duacompiler.checking.requirement import Proved, Requirement
 from duacompiler.data.dataset import Dataset
 from duacompiler.data.splitting import Rows
 from duacompiler.data.stress import Domain
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
+from duacompiler.options.networks import VerifyOptions
 from duacompiler.runtime.examples import Examples
 
 LEAST_FOR_SIZING = 16

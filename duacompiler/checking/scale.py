@@ -1,10 +1,11 @@
 """What the weights move each output by, which is what a percentage ε is a share of."""
 
+from collections.abc import Collection
+
 import numpy as np
 
-from collections.abc import Collection
-from duacompiler.checking.reference import Reference
 from duacompiler.checking.comparator import Comparator
+from duacompiler.checking.reference import Reference
 from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Edge, Model
@@ -15,7 +16,9 @@ _STRAY = 3  # A row that moves this many times more than the usual ones is a str
 _ROUNDING = 4  # Steps of the type that two runs of one computation may differ by
 
 
-def output_scales(model: Model, comparator: Comparator, rows: Reference, failing: Collection[str] = ()) -> dict[str, float]:
+def output_scales(
+    model: Model, comparator: Comparator, rows: Reference, failing: Collection[str] = ()
+) -> dict[str, float]:
     """The largest `|y − y₀|`, where `y₀` lacks the weights of the layers in `failing`, or else of all."""
     failing = {edge.name for edge in edges(model.network)}.intersection(failing)
 

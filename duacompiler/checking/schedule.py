@@ -99,4 +99,6 @@ class Schedule:
 
     def plan(self, model: Model, risk: float) -> Plan:
         check_limits(model, self.filters)
-        return Plan(self.draws(model), self.requirement.delta, risk, self.proved.bound if self.proved else None)
+        return Plan(
+            self.draws(model), self.requirement.delta, risk, self.proved.bound if self.proved else None
+        )

@@ -28,4 +28,6 @@ def choose_construction(options: CompileOptions) -> Construction:
     }[options.first_layer]
     if options.topology != "shared":
         return WiredReplication(first=first, topology=options.topology)
-    return (ProvedReplication if options.prove else SharedReplication)(first=first, center=not options.no_center)
+    return (ProvedReplication if options.prove else SharedReplication)(
+        first=first, center=not options.no_center
+    )

@@ -7,7 +7,6 @@ import numpy as np
 from duacompiler.checking.requirement import Proved, Requirement, Shapes
 from duacompiler.constructions.base import Construction, Counts
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.faults import Independent
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.scenarios import scenarios
 from duacompiler.ir_schemas.traversal import droppable_edges
@@ -30,7 +29,7 @@ class MaxMerge(Construction):
     def known_copies(self, plain: Model, requirement: Requirement) -> Counts:
         """`⌈ln(units/δ) / ln(1/p)⌉` for each layer: some copy of every unit then survives, but for δ."""
         filters = [edge.filter_blocks for edge in droppable_edges(scenarios(plain)[0])]
-        if not all(isinstance(f.law, Independent) for f in filters):
+        if not all(f.law.only_drops and f.law.independent for f in filters):
             raise DuacError("--merge max is exact only where units drop independently; use --merge mean")
         reach = math.log(sum(f.blocks for f in filters) / requirement.delta)
         return tuple(math.ceil(reach / -math.log(1 - float(np.min(f.law.mean)))) for f in filters)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from duacompiler.checking.requirement import Proved, Requirement, Shapes
 from duacompiler.checking.schedule import Schedule
 from duacompiler.constructions.base import Attempt, Counts, Sizing
@@ -25,7 +23,7 @@ class ProvedReplication(SharedReplication):
     def proof(self, plain: Model, copies: Counts | None, requirement: Requirement, shapes: Shapes) -> Proved:
         for edge in droppable_edges(plain):
             law = edge.filter_blocks.law
-            if type(law) is not Independent or np.ndim(law.mean) or is_custom(edge):
+            if type(law) is not Independent or not law.uniform or is_custom(edge):
                 raise DuacError(
                     f"--prove does not cover the filters of {edge.name!r}: it takes weights or units that "
                     "drop independently, at one rate in a layer. Drop --prove for a measured contract"

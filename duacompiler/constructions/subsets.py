@@ -7,10 +7,10 @@ import numpy as np
 
 from duacompiler.constructions.base import Construction, Counts
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.faults import FaultModel, Independent
+from duacompiler.ir_schemas.faults import FaultModel
 from duacompiler.ir_schemas.network import Ensemble, Model
 from duacompiler.ir_schemas.sizes import block_sizes
-from duacompiler.ir_schemas.traversal import edges
+from duacompiler.ir_schemas.traversal import droppable_edges, edges
 from duacompiler.passes.copy_averaging import CopyAveraging, random_ensembles
 from duacompiler.passes.subset_expansion import SubsetExpansion
 from duacompiler.sizing.gauge import Gauge
@@ -40,7 +40,8 @@ class Subsets(Construction):
         expanded = self._expanded(gauge.plain)
         (ensemble,) = random_ensembles(expanded)
         deviations = np.ones(len(ensemble.counts))
-        if len(deviations) * _DRAWS * gauge.calibration.run_time.draw(gauge.plain, "inputs", _ROWS) < _SECONDS:
+        seconds = len(deviations) * _DRAWS * gauge.calibration.run_time.draw(gauge.plain, "inputs", _ROWS)
+        if seconds < _SECONDS and all(e.filter_blocks.law.uniform for e in droppable_edges(gauge.plain)):
             deviations = _term_deviations(ensemble, gauge)
         ideal = _ideal_counts(ensemble, deviations)
         return Family(
@@ -62,10 +63,10 @@ def _term_deviations(ensemble: Ensemble, gauge: Gauge) -> Array:
     perturbation, rows, rng = gauge.perturbation(), gauge.fit[:_ROWS], gauge.calibration.rng
     filters = {edge.filters.identity: edge.filters for edge in edges(ensemble.body) if edge.filters}
     laws = {identity: plain.law for identity, plain in perturbation.filters.items()}
-    only_drops = all(isinstance(law, Independent) for law in laws.values())
+    only_drops = all(law.only_drops for law in laws.values())
     deviations = []
     for term in range(len(ensemble.counts)):
-        kept = {key: ensemble.masks[key][term].reshape(filters[key].shape) for key in laws}
+        kept = {key: ensemble.masks[key][term] for key in laws}
         # Rare drops would not show in a few draws, so they are made commoner, and the variance scaled back.
         common = min(_COMMON, 1 / max(1, sum(mask.sum() for mask in kept.values())))
         boost = max(1, common / max(law.rate for law in laws.values())) if only_drops else 1
@@ -73,7 +74,10 @@ def _term_deviations(ensemble: Ensemble, gauge: Gauge) -> Array:
             key: law.shifted((boost - 1) * law.rate) if boost > 1 else law for key, law in laws.items()
         }
         draws = (
-            {key: filters[key].scale * mask * drawn[key].draw(rng, mask.shape) for key, mask in kept.items()}
+            {
+                key: np.ravel(filters[key].scale) * mask * drawn[key].draw(rng, mask.size)
+                for key, mask in kept.items()
+            }
             for _ in range(_DRAWS)
         )
         runs = [perturbation.gaps(rows, multipliers) for multipliers in draws]

@@ -62,7 +62,9 @@ def rivals(sizing: Sizing, attempt: Attempt) -> Rivals:
     loosened = max((limit / gauge.epsilon[name] for name, limit in limits.items() if limit), default=1)
     for _ in range(_ROUNDS):
         copies = min(max(copies, 1), _MOST_COPIES)
-        level = gauge.level(EdgeReplication(copies=round(copies))(gauge.plain), False) / loosened / gauge.margin
+        level = (
+            gauge.level(EdgeReplication(copies=round(copies))(gauge.plain), False) / loosened / gauge.margin
+        )
         copies *= min(level, _MOST_LEVEL) ** 2
         if 0.5 < level < 2:
             break

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from duacompiler.ir_schemas.scenarios import with_true_rates
 from duacompiler.diagnostics.measuring import Meter, nominal_rates
-from duacompiler.reports.report import SweepPoint
 from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.scenarios import with_true_rates
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.passes.edge_replication import EdgeReplication
+from duacompiler.reports.report import SweepPoint
 
 _SHIFTS = (0.0004, 0.004, 0.04, 0.4)  # Shares of the way from the assumed rate to 0, and to 1
 

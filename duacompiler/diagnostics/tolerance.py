@@ -7,16 +7,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import ndtri
 
-from duacompiler.checking.requirement import Proved
-from duacompiler.ir_schemas.scenarios import with_true_rates
 from duacompiler.checking.check import Check
-from duacompiler.checking.criteria import Agreement
+from duacompiler.checking.requirement import Proved
+from duacompiler.constructions.max_merge import loss_bound
 from duacompiler.diagnostics.measuring import Meter, nominal_rates
 from duacompiler.exporting.exporter import export_model
-from duacompiler.ir_schemas.filters import SMALLEST_RATE, FilterBlocks, Independent
 from duacompiler.ir_schemas.network import Model
-from duacompiler.ir_schemas.traversal import droppable_edges, map_filters
-from duacompiler.constructions.max_merge import loss_bound
+from duacompiler.ir_schemas.scenarios import with_true_rates
+from duacompiler.ir_schemas.traversal import droppable_edges
 
 _STEPS = 2**40
 _MEASURED_SHIFTS = np.geomspace(1e-3, 1, 31)  # Shares of the way to a rate of 0 or 1; five trials settle one.
@@ -24,14 +22,18 @@ _MEASURED_DRAWS = 40
 _MOST_SECONDS = 8.0
 
 
-def tolerated_rates(meter: Meter, model: Model, check: Check, proved: Proved | None) -> dict[str, tuple[float, float]]:
+def tolerated_rates(
+    meter: Meter, model: Model, check: Check, proved: Proved | None
+) -> dict[str, tuple[float, float]]:
     """By assumed rate, the lowest and the highest true one. Empty where we found no range to state."""
     requirement, rates, level = meter.requirement, nominal_rates(model), check.passing_level()
     if not rates:
         return {}
     if proved and proved.exact:
         low = -max(rates)
-        high = _farthest(1 - max(rates), lambda shift: loss_bound(with_true_rates(model, shift)) <= requirement.delta)
+        high = _farthest(
+            1 - max(rates), lambda shift: loss_bound(with_true_rates(model, shift)) <= requirement.delta
+        )
     elif not all(edge.filter_blocks.redundancy.has_mean_mode for edge in droppable_edges(model)):
         return {}
     elif requirement.by_class:
@@ -40,9 +42,7 @@ def tolerated_rates(meter: Meter, model: Model, check: Check, proved: Proved | N
         low, high = _estimated_shifts(meter, model, level, check.verdict(check.batches)[1])
     else:  # The ε reached leaves no margin, so this is for one a tenth larger.
         looser = replace(check.criterion, epsilon=check.criterion.epsilon * 1.1 * level)
-        low, high = _estimated_shifts(
-            replace(meter, criterion=looser), model, 1 / 1.1, requirement.delta / 2
-        )
+        low, high = _estimated_shifts(replace(meter, criterion=looser), model, 1 / 1.1, requirement.delta / 2)
     return {f"{rate:g}": (max(0.0, rate + low), rate + high) for rate in rates if low < high}
 
 
@@ -91,5 +91,3 @@ def _estimated_shifts(meter: Meter, model: Model, level: float, bound: float) ->
 def _farthest(end: float, holds: Callable[[float], bool]) -> float:
     """The last shift on the way from 0 to `end` at which `holds`, or 0."""
     return end * bisect_left(range(1, _STEPS + 1), True, key=lambda k: not holds(end * k / _STEPS)) / _STEPS
-
-

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from duacompiler.exporting.lowerings import lowering_for
 from duacompiler.exporting.outcomes import outcomes_of
-from duacompiler.ir_schemas.errors import DuacError, TooLargeError
+from duacompiler.ir_schemas.errors import DuacError, ExportLimitError
 from duacompiler.ir_schemas.network import Edge, Ensemble, Layer, Model, Network
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import nested
@@ -67,18 +67,24 @@ def check_limits(model: Model, filters: FilterMode) -> Work:
     work, size = work_of(model, filters), size_of(model)
     has = f"the network has {amount(size.edges)} edges"
     if work.wired > MAX_WIRED_WEIGHTS:
-        raise TooLargeError(
+        raise ExportLimitError(
             f"{has}, and a run would hold {amount(work.wired)} of them in memory, past the limit of "
-            f"{MAX_WIRED_WEIGHTS:,}; use --topology shared, fewer --copies or a larger --epsilon"
+            f"{MAX_WIRED_WEIGHTS:,}",
+            "use the shared topology, or fewer copies",
+            "use --topology shared, fewer --copies or a larger --epsilon",
         )
     if work.bodies > MAX_BODY_RUNS:
-        raise TooLargeError(
+        raise ExportLimitError(
             f"{has}, in {amount(work.bodies)} copies that run one by one, past the limit of "
-            f"{MAX_BODY_RUNS:,}; use --method replicate, or ask for fewer copies or a larger --epsilon"
+            f"{MAX_BODY_RUNS:,}",
+            "use edge-replication, or fewer copies",
+            "use --method replicate, or ask for fewer copies or a larger --epsilon",
         )
     if filters == "inputs" and size.filters > MAX_FILTER_INPUTS:
-        raise TooLargeError(
+        raise ExportLimitError(
             f"{has} and {amount(size.filters)} filters, past the limit of {MAX_FILTER_INPUTS:,} for "
-            "--filters inputs; use --filters seeded, fewer --copies or a larger --epsilon"
+            "--filters inputs",
+            "use --filters seeded, or fewer copies",
+            "use --filters seeded, fewer --copies or a larger --epsilon",
         )
     return work

@@ -16,7 +16,7 @@ from duacompiler.exporting.sampling.laws import (
     table_mean_law,
 )
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.errors import DuacError, TooLargeError
+from duacompiler.ir_schemas.errors import DuacError, ExportLimitError
 from duacompiler.ir_schemas.faults import Independent, Joint
 from duacompiler.ir_schemas.filters import FilterBlocks
 from duacompiler.ir_schemas.network import Edge
@@ -132,9 +132,10 @@ class GatedDrops(Lowering):
 
     def samples(self, edge: Edge) -> int:
         if (copies := edge.filter_blocks.copies.ladder[0]) > MAX_TRIALS:
-            raise TooLargeError(
-                f"precomposing {edge.name!r} takes {amount(copies)} copies, past the limit of "
-                f"{MAX_TRIALS:,}; use --first-layer replicate, or a larger --epsilon"
+            raise ExportLimitError(
+                f"precomposing {edge.name!r} takes {amount(copies)} copies, past the limit of {MAX_TRIALS:,}",
+                "use fewer copies, or no precomposition",
+                "use --first-layer replicate, or a larger --epsilon",
             )
         return edge.filter_blocks.blocks * copies.bit_length()
 

@@ -1,18 +1,16 @@
 """The fields of a report that come from a contract and its check."""
 
 import math
-
-import numpy as np
-
 from typing import Literal, TypedDict
-from duacompiler.checking.requirement import Proved, Requirement
-from duacompiler.checking.row_source import RowSource
-from duacompiler.reports.report import Report
+
 from duacompiler.checking.check import NORMS, Check
 from duacompiler.checking.contract import Contract, Evidence
-from duacompiler.checking.criteria import Agreement, Criterion, Tail
+from duacompiler.checking.criteria import Criterion, Tail
 from duacompiler.checking.reference import Reference
+from duacompiler.checking.requirement import Proved, Requirement
+from duacompiler.checking.row_source import RowSource
 from duacompiler.ir_schemas.wording import listed, spelled
+from duacompiler.reports.report import Report
 from duacompiler.runtime.runner import Outputs
 
 
@@ -45,7 +43,12 @@ class CheckFields(TypedDict, total=False):
 
 
 def stated(
-    requirement: Requirement, evidence: Evidence, rows: Reference, origin: RowSource, provider: str, filters: str
+    requirement: Requirement,
+    evidence: Evidence,
+    rows: Reference,
+    origin: RowSource,
+    provider: str,
+    filters: str,
 ) -> Report:
     """The report of a contract that no draw has tested yet."""
     proved, exact = evidence.proved, bool(evidence.proved and evidence.proved.exact)
@@ -145,7 +148,5 @@ def _inputs(requirement: Requirement, proved: Proved | None, rows: Reference, or
         return f"any at all; checked on {checked}"
     if proved is None:
         return checked
-    shapes = ", ".join(
-        f"{name!r} of shape {spelled(shape)}" for name, shape in proved.shapes.items()
-    )
+    shapes = ", ".join(f"{name!r} of shape {spelled(shape)}" for name, shape in proved.shapes.items())
     return f"all of {box}, for {shapes}; checked on {checked}"

@@ -4,6 +4,7 @@ from typing import IO, TypedDict
 
 import numpy as np
 
+from duacompiler.exporting.explicit import filter_inputs
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
@@ -12,7 +13,6 @@ from duacompiler.ir_schemas.traversal import Names, droppable_edges, has_ensembl
 from duacompiler.passes.copy_averaging import random_ensembles
 from duacompiler.reports.inventory import unfiltered_values
 from duacompiler.reports.report import LayerReport
-from duacompiler.exporting.explicit import filter_inputs
 
 
 class SizeFields(TypedDict):

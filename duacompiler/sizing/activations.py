@@ -1,17 +1,10 @@
 """The values inside a source model."""
 
-from dataclasses import dataclass
-
-import numpy as np
-
 from duacompiler.exporting.exporter import export_model
-from duacompiler.exporting.limits import work_of
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Edge, Model
-from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import map_edges
 from duacompiler.runtime.examples import Examples
-from duacompiler.runtime.manifest import FilterMode
 from duacompiler.runtime.runner import Runner
 from duacompiler.runtime.surgery import with_outputs
 
@@ -32,5 +25,3 @@ def without_filters(plain: Model) -> Model:
 
 def edge_outputs(plain: Model) -> list[str]:
     return [node.outputs[0] for node in plain.network.nodes if isinstance(node, Edge) and node.inputs]
-
-

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from duacompiler.checking.reference import Reference
 from duacompiler.checking.comparator import Comparator
+from duacompiler.checking.reference import Reference
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Edge, Model
@@ -80,7 +80,11 @@ class Sensitivities:
         self.guessed |= self.edges.keys() - found.keys()
         for name in self.edges.keys() - found.keys():
             edge = self.edges[name]
-            by_weight = np.ones(edge.weight.shape, np.float32) / edge.filter_blocks.law.odds if self.by_weight else None
+            by_weight = (
+                np.ones(edge.weight.shape, np.float32) / edge.filter_blocks.law.odds
+                if self.by_weight
+                else None
+            )
             found[name] = Sensitivity(edge, block_mass(edge), None, by_weight)
         if self.guessed and self.epsilon:
             found |= self._measured(found)
@@ -107,7 +111,9 @@ class Sensitivities:
         probes = Probes.of(targets, one, _KEPT_FLOATS // (_STREAMED_ROWS * sum(stored)), self.by_margin)
         kept = _KEPT_FLOATS // (probes.count * sum(stored))
         examples, sizes = examples[: max(kept, _STREAMED_ROWS)], [value.size for value in one.values()]
-        step = max(1, _CHUNK_FLOATS // max(probes.count * max(*stored, *sizes), sum(sizes) // _PASSING_VALUES))
+        step = max(
+            1, _CHUNK_FLOATS // max(probes.count * max(*stored, *sizes), sum(sizes) // _PASSING_VALUES)
+        )
         starts = range(0, len(examples), step)
         chunks = (self._chunk(examples[start : start + step], probes) for start in starts)
         weights = np.ones((probes.count, len(examples)), np.float32)
@@ -154,7 +160,12 @@ class Sensitivities:
                         total += more
         return {
             name: Sensitivity.of(
-                self.edges[name], sums.pop(name), weights.size, self.spans.get(name), self.floor, self.by_weight
+                self.edges[name],
+                sums.pop(name),
+                weights.size,
+                self.spans.get(name),
+                self.floor,
+                self.by_weight,
             )
             for name in list(sums)
         }
@@ -167,7 +178,8 @@ class Sensitivities:
             return edge.replace(center=found[edge.name].center) if guessed else edge.replace(filters=None)
 
         perturbation = Perturbation(map_edges(self.model, only_guessed), self.comparator, self.epsilon)
-        size, rescaled = _NOISY_ROWS if self.comparator.batching else _UNBATCHED_ROWS, {}
+        size = _NOISY_ROWS if self.comparator.batching else _UNBATCHED_ROWS
+        rescaled: dict[str, Sensitivity] = {}
         for identity, filters in perturbation.filters.items():
             squares = []
             for _ in range(_NOISY_RUNS):

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from duacompiler.sizing.sensitivity import Sensitivity
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
+from duacompiler.sizing.sensitivity import Sensitivity
 
 LEAST_SCALE = 1e-30  # Low enough for one copy of everything
 
@@ -63,7 +63,9 @@ def tail_level(scores: Array, rate: float) -> float:
     excess = np.mean(squares[:top]) - squares[top]
     fitted = squares[top] + excess * math.log((top + 0.5) / len(squares) / rate)
     # Rare drops give a few huge scores that spoil the fit. With draws enough, the scores seen cap it.
-    seen = squares[int(_SEEN_SHARE * rate * len(squares))] if rate * len(squares) >= _SEEN_SCORES else math.inf
+    seen = (
+        squares[int(_SEEN_SHARE * rate * len(squares))] if rate * len(squares) >= _SEEN_SCORES else math.inf
+    )
     return float(np.sqrt(min(fitted, seen)))
 
 
@@ -110,5 +112,11 @@ def scale_for_edges(family: Family, budget: float) -> float:
     while high > _BUDGET_PRECISION * low:
         edges = size_of(family.build(scale)).edges
         low, high = (scale, high) if edges <= budget else (low, scale)
-        scale = scale * _BUDGET_STEP if high == math.inf else math.sqrt(low * high) if low else scale / _BUDGET_STEP
+        scale = (
+            scale * _BUDGET_STEP
+            if high == math.inf
+            else math.sqrt(low * high)
+            if low
+            else scale / _BUDGET_STEP
+        )
     return low

@@ -17,9 +17,10 @@ from duacompiler.sizing.gradients.blocks import (
     per_weight,
 )
 
-
 _LEAST_LEFT = 1e-5  # The share of a variance that centering is taken to leave, since the rest is rounding
-_WORTH_CENTERING = 0.99  # Offsets must be reliable, so a layer gets them only if its edges fall to this share.
+_WORTH_CENTERING = (
+    0.99  # Offsets must be reliable, so a layer gets them only if its edges fall to this share.
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,13 @@ class Sensitivity:
 
     @classmethod
     def of(
-        cls, edge: Edge, moments: list[Array], samples: int, span: tuple[Array, Array] | None, floor: float, by_weight: bool = False
+        cls,
+        edge: Edge,
+        moments: list[Array],
+        samples: int,
+        span: tuple[Array, Array] | None,
+        floor: float,
+        by_weight: bool = False,
     ) -> "Sensitivity":
         """From the sums of `BlockGradients.moments`. With a `span`, each unit may get an offset within it."""
         factor = _factor(edge) / np.float32(samples)
@@ -53,7 +60,12 @@ class Sensitivity:
         if not (by_weight and per_weight(edge)):
             return cls(edge, variance, center)
         squares = moments[0] if center is None else _centered(moments, center[block_units(edge)])
-        return cls(edge, variance, center, _floored(edge, squares / np.float32(samples), np.ones_like(variance), floor))
+        return cls(
+            edge,
+            variance,
+            center,
+            _floored(edge, squares / np.float32(samples), np.ones_like(variance), floor),
+        )
 
     def scaled(self, factor: float) -> "Sensitivity":
         by_weight = None if self.by_weight is None else self.by_weight * np.float32(factor)

@@ -114,5 +114,5 @@ def test_max_merge_is_exact_unless_all_copies_of_a_unit_drop():
 
 
 def test_a_tree_needs_a_dense_chain():
-    with pytest.raises(duac.DuacError, match="'conv1' is not a dense layer; use --topology shared"):
+    with pytest.raises(duac.DuacError, match="'conv1' is not a dense layer; use the shared topology"):
         built(residual_cnn(), "dropconnect", "tree", 2)

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import duacompiler as duac
+from duacompiler.constructions.levels import level_counts
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.sizing.allocation import Allocation
-from duacompiler.constructions.levels import level_counts
 from duacompiler.sizing.search import Family, find_scale, tail_level
 from tests.networks import mlp
 

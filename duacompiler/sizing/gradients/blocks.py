@@ -78,7 +78,9 @@ def block_sums(edge: Edge, values: Array) -> Array:
     lead = values.shape[: values.ndim - edge.weight.ndim]
     if is_custom(edge):
         filters = edge.filter_blocks
-        blocks = np.broadcast_to(filters.spread(np.arange(filters.blocks).reshape(filters.shape)), edge.weight.shape)
+        blocks = np.broadcast_to(
+            filters.spread(np.arange(filters.blocks).reshape(filters.shape)), edge.weight.shape
+        )
         sums = [np.bincount(blocks.ravel(), row, filters.blocks) for row in values.reshape(-1, blocks.size)]
         return np.array(sums, np.result_type(values, np.float32)).reshape(*lead, *filters.shape)
     if edge.filter_blocks.index is not None:  # The channels of a grouped convolution

@@ -50,4 +50,6 @@ def _lead(scores: Array) -> Array:
     ranks = flat.argsort(axis=1).argsort(axis=1) - flat.shape[1]
     direction = (ranks == -1) * 1.0 - (ranks == -2)
     leads = np.abs(np.sum(flat * direction, axis=1, keepdims=True, where=np.isfinite(flat)))
-    return np.asarray(direction / (1 + _TIE_EMPHASIS * leads / (leads.mean() or 1)), np.float32).reshape(1, *scores.shape)
+    return np.asarray(direction / (1 + _TIE_EMPHASIS * leads / (leads.mean() or 1)), np.float32).reshape(
+        1, *scores.shape
+    )
