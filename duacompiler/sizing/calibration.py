@@ -47,7 +47,7 @@ class Calibration:
         return self._rows[start:stop]
 
     def layer_inputs(self, plain: Model, stop: int | None = None) -> dict[str, Array]:
-        """By layer, what it reads on each of the first `stop` rows. Layers in subgraphs are left out."""
+        """By layer outside any subgraph, what it reads on each of the first `stop` rows, run one by one."""
         outermost = {node.name for node in plain.network.nodes}
         reads = {e.name: e.inputs[0] for e in droppable_edges(plain) if e.inputs and e.name in outermost}
         run = Activations(without_filters(plain), sorted({*reads.values()}), self.comparator.provider)

@@ -60,7 +60,7 @@ def test_calibration_gives_inputs_and_gradients_by_weight_and_its_rows_stay_out_
 
     compiled = duac.compile(SOURCE, construction=Looking(), **OPTIONS)
     assert len(seen["dense1"]) + compiled.report.held_out_rows == len(DATA)
-    assert seen["dense2"].shape == (len(seen["dense1"]), 6)
+    assert seen["dense2"].shape == (len(seen["dense1"]), 1, 6)
     with pytest.raises(duac.DuacError, match="0 distinct examples that did not size"):
         duac.verify(SOURCE, compiled.model, data=seen["dense1"])
     for found in seen["found"]:  # At a drop rate of one half the odds are 1. Only the floors differ.
