@@ -14,7 +14,7 @@ test: .venv/.test
 lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy duacompiler
+	$(BIN)/mypy duacompiler tests/typed_program.py
 	$(BIN)/lint-imports
 
 bench: .venv/.bench

@@ -19,6 +19,7 @@ from duacompiler.api.steps import (
 )
 from duacompiler.boundary import guarded
 from duacompiler.files import staged
+from duacompiler.ir_schemas.base import prints
 from duacompiler.ir_schemas.errors import ContractError, DuacError, ExportLimitError, TooLargeError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.storage import write_ir
@@ -32,6 +33,7 @@ from duacompiler.runtime.onnx_file import OnnxFile, model_files
 from duacompiler.runtime.session import provider_name
 
 
+@prints("passed", "ir")
 @dataclass(frozen=True)
 class Compiled:
     """A compiled network. After a dry run it has no `file`."""
@@ -44,8 +46,8 @@ class Compiled:
     def passed(self) -> bool | None:
         return self.report.passed
 
-    def summary(self) -> str:
-        return summarize(self.report)
+    def summary(self, verbose: bool = False) -> str:
+        return summarize(self.report, verbose)
 
     def _file(self) -> OnnxFile:
         if self.file is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
+    from duacompiler.constructions.base import Construction
     from duacompiler.ir_schemas.faults import FaultModel
     from duacompiler.passes.base import Pass
 
@@ -65,7 +66,7 @@ class CompileKeywords(OptKeywords, VerifyKeywords, total=False):
     """The options of `duac compile`."""
 
     faults: FaultModel | None
-    construction: Any
+    construction: Construction | None
     max_growth: float | None
     copies: int | str | Sequence[int] | None
     prove: bool | None

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from duacompiler.ir_schemas.base import Record
+from duacompiler.ir_schemas.base import Record, prints
 
 SIZES_KEY = "duac.sizes"
 
@@ -47,6 +47,7 @@ class Sizes(_Json):
     keeps_mean_mode: bool | None = None
 
 
+@prints("passed", "guarantee", "epsilon", "required_agreement", "edges", "growth")
 class Report(Sizes):
     """See docs/reports.md for the meaning of each field."""
 

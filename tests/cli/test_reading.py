@@ -25,6 +25,7 @@ def test_a_summary_is_a_verdict_and_seven_lines_that_fit_a_terminal(compiled):
     assert verdict == "The contract holds (measured)" and max(map(len, lines)) <= 112
     assert " ".join(line.split()[0] for line in lines) == "Promise Inputs Evidence Size Assumes Try Wrote"
     assert "24,480,000 edges, 9,000 times" in lines[3] and "97.00%" in lines[3]
+    assert "L2 error" in compiled.summary(verbose=True) and "L2 error" not in compiled.summary()
 
 
 def test_caveats_join_the_seven_lines(compiled):
@@ -70,7 +71,16 @@ def test_public_objects_print_briefly(compiled):
     machine = duac.compile_boltzmann(np.arange(1, 257))
     joint = duac.Joint(table=np.full(256, 1 / 256))
     step = duac.AttachFilters(custom=(duac.CustomFilters(blocks={"dense3": np.arange(16)}, law=joint),))
-    things = [compiled.ir, compiled.report, edge, edge.filters, joint, step, duac.size_of(compiled.ir).layers]
+    things = [
+        compiled,
+        compiled.ir,
+        compiled.report,
+        edge,
+        edge.filters,
+        joint,
+        step,
+        duac.size_of(compiled.ir).layers,
+    ]
     for thing in (*things, machine, machine.qubo, machine.polynomial):
         assert len(str(thing)) < 700 and "array(" not in repr(thing) and "\n" not in repr(thing)
     assert str(duac.size_of(compiled.ir)) == "Size(edges=24480000, filters=24480000)"
