@@ -37,7 +37,7 @@ def test_every_function_refuses_wrong_arguments(name, wrong):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: duac.compile(3), "expected model to be str or PathLike or ModelProto, not int"),
+        (lambda: duac.compile(3), "expected model to be str or PathLike or ModelProto or Model, not int"),
         (lambda: duac.compile("absent.onnx"), "absent.onnx"),
         (lambda: duac.compile(SOURCE, data=object()), "expects data of shape"),
         (lambda: duac.compile(SOURCE, data=[[1, 2, 3, 4], [1]]), "rows of equal length"),
