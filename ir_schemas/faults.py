@@ -66,12 +66,7 @@ class FaultModel(Record):
 
     def draw(self, rng: np.random.Generator, size: int) -> Array:
         """The filters of `size` copies of a uniform law."""
-        values, chances = self.outcomes()
-        words = rng.integers(0, 2**32, size, np.uint32)
-        ends = np.minimum(np.rint(np.cumsum(chances[:-1]) * 2**32), 2**32 - 1).astype(np.uint32)
-        if values.tolist() == [0, 1]:  # Several times quicker than a search
-            return np.asarray(words >= ends[0], np.float32)
-        return np.asarray(values.astype(np.float32)[ends.searchsorted(words, "right")])
+        return draw_outcomes(*self.outcomes(), rng, size)
 
     def shifted(self, shift: float) -> "FaultModel":
         """The same faults on hardware that drops a further share `shift` of all copies, or fewer."""
@@ -83,6 +78,14 @@ class FaultModel(Record):
 
     def describe(self) -> str:
         return f"{type(self).__name__} at a rate of {self.rate:.6g}"
+
+
+def draw_outcomes(values: Array, chances: Array, rng: np.random.Generator, size: int) -> Array:
+    words = rng.integers(0, 2**32, size, np.uint32)
+    ends = np.minimum(np.rint(np.cumsum(chances[:-1]) * 2**32), 2**32 - 1).astype(np.uint32)
+    if len(values) <= 3 and np.all(np.diff(values) == 1):  # Several times quicker than a search
+        return np.asarray(sum((words >= end for end in ends), np.float32(values[0])), np.float32)
+    return np.asarray(values.astype(np.float32)[ends.searchsorted(words, "right")])
 
 
 def moved_rate(rate: float | Array, shift: float) -> Array:
@@ -124,6 +127,30 @@ class Independent(FaultModel):
 
     def describe(self) -> str:
         return f"drop rate {span(self.drop_rate)}"
+
+
+class Uncertain(Independent):
+    """Every copy drops on its own, at a rate anywhere from `lowest` to `drop_rate`.
+
+    Draws are at the highest.
+    """
+
+    kind: Literal["uncertain"] = "uncertain"  # type: ignore[assignment]
+    drop_rate: float
+    lowest: float
+
+    @model_validator(mode="after")
+    def _check_interval(self) -> Self:
+        require_rate(self.lowest)
+        if self.lowest >= self.drop_rate:
+            raise ValueError("an interval's low end must be below its high end")
+        return self
+
+    def scenarios(self) -> tuple[FaultModel, ...]:
+        return Independent(drop_rate=self.drop_rate), Independent(drop_rate=self.lowest)
+
+    def describe(self) -> str:
+        return f"drop rate anywhere in {self.lowest:.6g}..{self.drop_rate:.6g}"
 
 
 class Joint(FaultModel):

@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from duacompiler.ir_schemas.base import Array, Record, broadcasts
-from duacompiler.ir_schemas.faults import FaultModel, Independent, Joint, Multipliers
-from duacompiler.ir_schemas.redundancy import Copies, Gated, Max, Mean
+from duacompiler.ir_schemas.crossbar import Cells, Crossbar
+from duacompiler.ir_schemas.faults import FaultModel, Independent, Joint, Multipliers, Uncertain
+from duacompiler.ir_schemas.redundancy import Copies, Gated, Grid, Max, Mean
 
 # The kinds that a saved file can hold
-Law = Independent | Joint | Multipliers
-AnyRedundancy = Mean | Max | Gated
+Law = Independent | Uncertain | Joint | Multipliers | Cells
+AnyRedundancy = Mean | Grid | Max | Gated | Crossbar
 
 
 class FilterBlocks(Record):
@@ -74,7 +75,12 @@ class FilterBlocks(Record):
         return self.law.reliable
 
     def averaged(self, copies: Copies) -> Self:
-        """The mean of `copies`, scaled so that each block keeps its weights on average."""
+        """The mean of `copies`, scaled so that each block keeps its weights on average.
+
+        Where the faults are uncertain no fixed scale does that, so each draw measures its own.
+        """
+        if len(self.law.scenarios()) > 1:
+            return self.replace(redundancy=Mean(copies=copies, gain=True))
         scale = 1 / self.law.mean
         return self.replace(redundancy=Mean(copies=copies, scale=scale if np.ndim(scale) else float(scale)))
 

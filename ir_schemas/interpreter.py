@@ -131,6 +131,7 @@ class _Run:
         weight = filtered = _widen(edge.weight)
         if blocks := edge.filters:
             filtered = blocks.redundancy.weights(edge, self.drawn[blocks.identity])
+            edge = edge.model_copy(update={"bias": blocks.redundancy.bias(edge, filtered)})
         if edge.wiring is None:
             return self.affine(edge, x, filtered, weight)
         filtered = np.broadcast_to(filtered, edge.grid)

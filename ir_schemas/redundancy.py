@@ -2,8 +2,10 @@
 
 import math
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
@@ -11,6 +13,7 @@ from pydantic import NonNegativeInt, model_validator
 
 from duacompiler.ir_schemas.base import Array, Record
 from duacompiler.ir_schemas.faults import FaultModel, Independent, moved_rate, require_rate
+from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.wording import span
 
 if TYPE_CHECKING:
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from duacompiler.ir_schemas.network import Edge
 
 ON_INPUTS = "/inputs"
+LEAST_SHARE = 1e-12  # Keeps the gain of a layer that lost every copy finite.
 # The next filters of an edge's stream with this suffix: how many, and the mean that stands in for them.
 Read = Callable[[str, int, float], Array]
 
@@ -66,10 +70,13 @@ class Copies(Record):
 
 @dataclass(frozen=True)
 class Stream:
-    """Random numbers that an edge needs beside its copies' filters, and the edges that they can drop."""
+    """Random numbers that an edge needs beside its copies' filters, and the edges that they can drop.
+
+    Without a `law` they are standard normal.
+    """
 
     size: int
-    law: FaultModel
+    law: FaultModel | None
     edges: int = 0
 
 
@@ -98,6 +105,24 @@ class Redundancy(Record):
         """What this redundancy adds that must not fail."""
         return ()
 
+    @property
+    def tiles(self) -> int | None:
+        return None
+
+    def histogram(self, edge: "Edge") -> dict[int, int]:
+        """How many of the edge's weights have each number of copies."""
+        rungs = self.copies.rungs
+        by_weight = (
+            self.copies if rungs is None else self.copies.replace(rungs=edge.filter_blocks.spread(rungs))
+        )
+        return by_weight.histogram(edge.grid)
+
+    def filter_count(self, edge: "Edge") -> int:
+        """The filters on the copies of one unmasked instance of the edge."""
+        return sum(
+            count * blocks for count, blocks in self.copies.histogram(edge.filter_blocks.shape).items()
+        )
+
     def streams(self, edge: "Edge") -> dict[str, Stream]:
         """By the suffix of their identity."""
         return {}
@@ -109,6 +134,10 @@ class Redundancy(Record):
     def weights(self, edge: "Edge", merged: Array) -> Array:
         """The weights that the edge has in the draw `merged`."""
         return np.asarray(edge.weight.astype(np.float64) * edge.filter_blocks.spread(merged * self.scale))
+
+    def bias(self, edge: "Edge", weights: Array) -> Array | None:
+        """The bias that goes with those weights."""
+        return edge.bias
 
     @abstractmethod
     def expected(self, filters: "FilterBlocks") -> Array:
@@ -141,25 +170,90 @@ class Redundancy(Record):
 
 
 class Mean(Redundancy):
-    """Parallel copies, averaged."""
+    """Parallel copies, averaged. With `gain`, each draw is divided by the mean of all its filters."""
 
     kind: Literal["mean"] = "mean"
+    gain: bool = False
 
     @property
     def plain(self) -> bool:
-        return self.copies.ladder == (1,)
+        return self.copies.ladder == (1,) and not self.gain
+
+    @property
+    def reliable_parts(self) -> tuple[str, ...]:
+        return ("a measured gain per layer",) * self.gain
 
     def merge(self, edge: "Edge", counts: Array, read: Read) -> Array:
-        return np.reshape([f.mean() for f in self._by_block(edge, counts, read)], edge.filter_blocks.shape)
+        means = np.array([f.mean() for f in self._by_block(edge, counts, read)])
+        share = np.average(means, weights=counts) if self.gain and counts.any() else 1
+        return np.reshape(means / max(share, LEAST_SHARE), edge.filter_blocks.shape)
 
     def expected(self, filters: "FilterBlocks") -> Array:
-        return filters.law.mean
+        return np.ones(()) if self.gain else filters.law.mean
 
     def variance(self, filters: "FilterBlocks") -> Array:
         return np.asarray(filters.law.odds / np.maximum(self.copies.dense(filters.shape), 1))
 
     def describe(self) -> str:
-        return f"{super().describe()}, mean merge"
+        return f"{super().describe()}, mean merge" + ", measured gain" * self.gain
+
+
+class Grid(Mean):
+    """An ordinary wider layer: input `j` has `rows[j]` rows and output `i` has `columns[i]` columns."""
+
+    kind: Literal["grid"] = "grid"  # type: ignore[assignment]
+    rows: Array
+    columns: Array
+
+    @classmethod
+    def of(cls, edge: "Edge", rows: Array, columns: Array) -> "Grid":
+        """Scaled as `FilterBlocks.averaged` scales. The counts may have at most 256 different products."""
+        (by_row, row_of), (by_column, column_of) = (
+            np.unique(n, return_inverse=True) for n in (rows, columns)
+        )
+        products = Copies.of(np.outer(by_row.astype(object), by_column.astype(object)))
+        assert products.rungs is not None
+        rungs = np.ascontiguousarray(Matrices.of(edge).back(products.rungs[row_of][:, column_of]))
+        copies = products.replace(rungs=rungs if len(products.ladder) > 1 else None)
+        mean = edge.filter_blocks.averaged(copies).redundancy
+        return cls(**dict(mean) | {"kind": "grid", "rows": rows, "columns": columns})
+
+    @property
+    def plain(self) -> bool:
+        return False
+
+    def check_edge(self, edge: "Edge") -> None:
+        check_lines(edge, self.rows, self.columns)
+
+    def describe(self) -> str:
+        return f"{super().describe()}, {self.rows.sum():,} rows by {self.columns.sum():,} columns"
+
+
+def wide_grid(edge: "Edge") -> Grid | None:
+    """The edge's grid, if it is one dense or convolutional layer with more units."""
+    grid = edge.filters.redundancy if edge.filters else None
+    if not isinstance(grid, Grid) or not (edge.is_matrix or (edge.map == "conv" and edge.groups == 1)):
+        return None
+    by_unit = grid.rows.reshape(edge.units_in, -1)
+    return grid if np.all(by_unit == by_unit[:, :1]) else None
+
+
+def check_lines(edge: "Edge", rows: Array, columns: Array) -> None:
+    if edge.wiring or edge.filter_blocks.shape != edge.weight.shape or edge.filter_blocks.index is not None:
+        raise ValueError("rows and columns need a filter for each weight, in the shared topology")
+    whole = (
+        rows.dtype.kind == columns.dtype.kind == "i" and rows.min() >= 0 < rows.max() and columns.min() > 0
+    )
+    if not whole or (*rows.shape, *columns.shape) != Matrices.of(edge).shape[1:]:
+        raise ValueError("there must be a number of rows for each input, and of columns for each output")
+
+
+def line_histogram(edge: "Edge", rows: Array, columns: Array) -> dict[int, int]:
+    groups = Matrices.of(edge).shape[0]
+    histogram: Counter[int] = Counter()
+    for (r, inputs), (c, outputs) in product(*(Counter(n.tolist()).items() for n in (rows, columns))):
+        histogram[r * c] += inputs * outputs * groups
+    return histogram
 
 
 class Max(Redundancy):

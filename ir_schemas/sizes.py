@@ -52,7 +52,13 @@ class Size:
     @property
     def filters(self) -> int:
         by_identity = {layer.edge.filter_blocks.identity: layer for layer in self.layers}
-        return sum(stream.size for layer in by_identity.values() for stream in layer.streams.values())
+        streams = (stream for layer in by_identity.values() for stream in layer.streams.values())
+        return sum(stream.size for stream in streams if stream.law)
+
+    @property
+    def tiles(self) -> int | None:
+        """Of the crossbars that are cut into tiles."""
+        return sum(layer.edge.filter_blocks.redundancy.tiles or 0 for layer in self.layers) or None
 
 
 def size_of(model: Model) -> Size:
@@ -61,10 +67,7 @@ def size_of(model: Model) -> Size:
 
 def filters_per_pass(edge: Edge) -> int:
     """The filters on the weights of one unmasked instance of the edge."""
-    return sum(
-        count * blocks
-        for count, blocks in edge.filter_blocks.copies.histogram(edge.filter_blocks.shape).items()
-    )
+    return edge.filter_blocks.redundancy.filter_count(edge)
 
 
 def block_sizes(edge: Edge) -> Array:
@@ -101,10 +104,7 @@ def _masked(edge: Edge, present: Array) -> EdgeSize:
 
 def _whole(edge: Edge, instances: int) -> EdgeSize:
     filters = edge.filter_blocks
-    copies = filters.copies
-    if copies.rungs is not None:
-        copies = copies.replace(rungs=filters.spread(copies.rungs))
-    histogram = copies.histogram(edge.grid)
+    histogram = filters.redundancy.histogram(edge)
     edges = sum(count * weights for count, weights in histogram.items())
     vertices = math.prod(edge.grid) // edge.weight.size
     streams = filters.redundancy.streams(edge).values()

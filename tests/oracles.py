@@ -19,6 +19,8 @@ def filter_layout(model):
 
 def random_filters(layout, rng):
     def drawn(entry):
+        if entry["normal"]:
+            return rng.standard_normal(entry["size"])
         if entry["outcomes"]:
             return rng.choice(entry["outcomes"][0], entry["size"], p=entry["outcomes"][1])
         return rng.random(entry["size"]) >= (entry["drop_rate"] or 0.4)
@@ -37,7 +39,8 @@ def explicit_draws(ir, count, seed=0, **feeds):
 def assert_export_matches_oracle(ir, **feeds):
     model, rng = duac.export(ir, "inputs"), np.random.default_rng(0)
     loaded, layout = session(model), filter_layout(model)
-    sizes = [value.shape[0] for value in loaded.get_inputs() if value.name not in feeds]
+    noise = {entry["name"] for entry in layout if entry["normal"]}
+    sizes = [value.shape[0] for value in loaded.get_inputs() if value.name not in {*feeds, *noise}]
     assert sum(sizes) == duac.size_of(ir).filters
     for _ in range(3):
         pairs = list(zip(layout, random_filters(layout, rng), strict=True))

@@ -6,6 +6,7 @@ from typing import Unpack
 
 import onnx
 
+from duacompiler.api.hardware import drop_filters
 from duacompiler.api.inputs import ModelSource, parsed, protect, read, run_passes
 from duacompiler.checking.faithful import require_faithful
 from duacompiler.exporting.exporter import export_model
@@ -20,7 +21,6 @@ from duacompiler.ir_schemas.wording import printable
 from duacompiler.options.declaring import flag
 from duacompiler.options.keywords import OptKeywords
 from duacompiler.options.networks import FilterOptions, OptOptions
-from duacompiler.passes.attach_filters import AttachFilters
 from duacompiler.reports.sizes import write_counts
 from duacompiler.runtime.manifest import FilterMode, compiled_manifest
 from duacompiler.runtime.onnx_file import OnnxFile, model_files
@@ -71,12 +71,12 @@ def opt(source: ModelSource, **keywords: Unpack[OptKeywords]) -> Model:
     A model without filters gets them, by `scheme` and `drop_rate`, before the first pass that needs some.
     """
     options = OptOptions(**keywords)
-    passes, rates = parsed(options.passes), options.drop_rate
+    passes = parsed(options.passes)
     if "filters" in options.given and not (options.output and _is_onnx(options.output)):
         raise DuacError("--filters takes effect only with an output whose name ends in .onnx")
     given, files = read(source)
     protect([*model_files(options.output), options.counts], *files)
-    filters = AttachFilters(scheme=options.scheme, drop_rate=rates.default, rates=rates.by_layer)
+    filters = drop_filters(options)
     model, attached = run_passes(_imported(given), passes, filters)
     if not attached and (unused := [name for name in ("scheme", "drop_rate") if name in options.given]):
         raise DuacError(

@@ -94,7 +94,7 @@ class Reporter:
             keeps_mean_mode=_has_mean_mode(model) and not has_ensembles(model),
             measured_edges=self._measured_edges(model),
             **size_fields(plain, model, error_shares(sizing.sensitivities, model)),
-            **unprotected(self._meter(attempt.requirement), plain),
+            **unprotected(self._meter(attempt.requirement), self.request.construction.uniform(plain, 1)),
             **rivals(sizing, attempt),
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
+from duacompiler.api.hardware import stated_filters
 from duacompiler.api.inputs import is_built, parsed, run_passes
 from duacompiler.checking.check import Check
 from duacompiler.checking.comparator import Comparator
@@ -26,7 +27,6 @@ from duacompiler.ir_schemas.scenarios import scenarios
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.options.declaring import flag
 from duacompiler.options.networks import CompileOptions
-from duacompiler.passes.attach_filters import AttachFilters
 from duacompiler.runtime.manifest import FilterMode
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.seeds import generator
@@ -73,18 +73,18 @@ class Outcome:
 
 def import_request(source: OnnxFile, given: Model | None, options: CompileOptions) -> Request:
     """Whatever is too large or cannot be built is refused here, before any data are read."""
-    construction, passes, rates = choose_construction(options), parsed(options.passes), options.drop_rate
+    construction, passes = choose_construction(options), parsed(options.passes)
     imported = given or import_model(source)
-    filters = AttachFilters(
-        scheme=options.scheme, drop_rate=rates.default, rates=rates.by_layer, law=options.faults
-    )
+    filters = stated_filters(options)
     model, attached = run_passes(imported, passes, filters)
     if is_built(model):
         raise DuacError(
             "the passes leave no counts to choose, since they build the network themselves; drop the pass "
             "that does, or run them with `duac opt` and check the result with `duac verify`"
         )
-    unused = [name for name in ("scheme", "drop_rate", "faults") if name in options.given]
+    unused = [
+        name for name in ("scheme", "drop_rate", "stuck_on", "noise", "faults") if name in options.given
+    ]
     if unused and droppable_edges(model) and not attached:
         raise DuacError(
             f"{flag(unused[0])} takes no effect, since the model or a pass brings its own filters"

@@ -195,7 +195,7 @@ def _overridden(stored: Contract | None, options: VerifyOptions) -> tuple[Requir
     if asked.binding or changes.keys() - {"confidence", "batch"}:
         holds = evidence.proved and evidence.proved.exact and evidence.proved.bound <= requirement.delta
         evidence = replace(evidence, tolerated_drop_rates={}) if holds else _unproved(evidence)
-    options.require("class_output", requirement.by_class, "--agreement")
+    options.require("class_output", requirement.by_class, "--agreement or --accuracy-loss")
     if options.data is not None and (evidence.proved is None or evidence.proved.exact):
         return replace(requirement, box=None), evidence
     if requirement.box is None:

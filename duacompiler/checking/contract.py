@@ -32,7 +32,7 @@ class Evidence:
 
 
 class Contract(Record):
-    """The stored form. With neither `epsilon` nor `agreement`, nothing is promised.
+    """The stored form. Without `epsilon`, `agreement` or `accuracy_loss`, nothing is promised.
 
     In version 1, `magnitudes` were the outputs' largest values, and agreement spoke of held-out rows alone.
     """
@@ -40,6 +40,7 @@ class Contract(Record):
     version: Literal[1, 2] = 2
     epsilon: dict[str, Size] | None = None
     agreement: Annotated[float, Field(gt=0, le=1)] | None = None
+    accuracy_loss: Annotated[float, Field(gt=0, lt=100)] | None = None
     class_output: str | None = None
     magnitudes: dict[str, Size] = Field(default_factory=dict)
     delta: Share
@@ -75,7 +76,7 @@ class Contract(Record):
             magnitudes=self.magnitudes if self.version > 1 else {},
             epsilon=self.epsilon,
         )
-        return of_kind(usual, self.agreement, new_inputs=self.version > 1)
+        return of_kind(usual, self.agreement, self.accuracy_loss, new_inputs=self.version > 1)
 
     def evidence(self) -> Evidence:
         bound = self.proved_bound

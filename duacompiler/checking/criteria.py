@@ -14,6 +14,8 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.runtime.runner import Outputs
 
 _REFUTATION_RISK = 1e-6  # The chance that draws refute a sound proof
+_STANDARD_ERRORS = 3
+_ROW_NOISE = 3  # After n draws the means of rows are still noisy, which raises a bound by about this over n.
 _CUT_SHORT_MARGIN = 1.15  # Draws that were not run may be worse than all that were.
 
 
@@ -68,15 +70,23 @@ class Tail:
 class MeanLoss:
     """Bounds what the draws that were run lose on a new input, on average, from each row's mean loss."""
 
-    hopeless = False  # Later draws may still bring the mean down.
-
     def __init__(self, criterion: "Agreement", sample: Sample, risk: float) -> None:
         self._criterion, self._sample, self._risk = criterion, sample, risk
         self._draws, self._totals = 0, np.zeros(())
+        self._squares = 0.0
 
     def add(self, draws: Draws) -> None:
         self._draws += len(draws)
         self._totals = self._totals + self._criterion.row_losses(draws)
+        self._squares += float(np.sum(self._criterion.losses(draws) ** 2))
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether more draws are unlikely to bring the bound down. Giving up early never passes a network."""
+        mean = float(self._totals.mean()) / self._draws
+        error = math.sqrt(max(0, self._squares / self._draws - mean**2) / self._draws)
+        slack = 1 + _ROW_NOISE / self._draws
+        return self.bound - _STANDARD_ERRORS * error > slack * self._criterion.allowed
 
     @property
     def bound(self) -> float:
@@ -155,7 +165,7 @@ class Agreement(Criterion):
 
     def row_losses(self, draws: Draws) -> Array:
         """What each row loses, summed over the draws."""
-        return np.asarray(draws.changes.sum(axis=0))
+        return np.asarray(draws.changes[:, 0].sum(axis=0))
 
     def scores(self, draws: Draws) -> Array:
         return np.asarray(
@@ -171,3 +181,13 @@ class Agreement(Criterion):
     def on_new_inputs(self, rows: Reference, plan: Plan) -> list[MeanLoss]:
         needed = self.new_inputs and plan.proved is None
         return [MeanLoss(self, sample, plan.risk) for sample in rows.samples if needed]
+
+
+class Accuracy(Agreement):
+    """Accuracy falls by at most `allowed`. A row that the source gets wrong can make up for another."""
+
+    def losses(self, draws: Draws) -> Array:
+        return np.asarray(draws.shares[:, 2] - draws.shares[:, 1])
+
+    def row_losses(self, draws: Draws) -> Array:
+        return np.asarray(draws.changes[:, 1].sum(axis=0))

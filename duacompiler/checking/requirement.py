@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from duacompiler.checking.bounds import fewest_draws
-from duacompiler.checking.criteria import Agreement, Closeness, Criterion
+from duacompiler.checking.criteria import Accuracy, Agreement, Closeness, Criterion
 from duacompiler.checking.reference import Reference
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
@@ -153,12 +153,32 @@ class WithinEpsilon(Requirement):
 
 
 @dataclass(frozen=True, kw_only=True)
-class KeepsClass(Requirement):
-    """A share `agreement` of the held-out rows keeps its class, and if `new_inputs`, of those too."""
-
+class _ByClass(Requirement):
     by_class = True
     held_parts = 2
     check_seconds = 12.0
+
+    @abstractmethod
+    def criterion(self, rows: Reference) -> Agreement: ...
+
+    def require_measurable(self, rows: Reference, proved: Proved | None) -> None:
+        if not rows.watched:
+            which = f", which {self.class_output!r} is not" * bool(self.class_output)
+            raise DuacError(
+                f"{self.wording[1].split()[-1]} needs an output that is a label or a vector of class "
+                f"scores{which}; use --epsilon, or name scores along a last axis with --class-output"
+            )
+        super().require_measurable(rows, proved)
+
+    def _lost(self, rows: Reference, level: float) -> float:
+        """The share of rows that `level` times the limit comes to."""
+        criterion = self.criterion(rows)
+        return level * max(criterion.changes_allowed / criterion.rows, criterion.allowed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeepsClass(_ByClass):
+    """A share `agreement` of the held-out rows keeps its class, and if `new_inputs`, of those too."""
 
     agreement: float
     new_inputs: bool = True
@@ -172,25 +192,43 @@ class KeepsClass(Requirement):
         return f"agreement {self.agreement:g} on new inputs", "lower --agreement"
 
     def require_measurable(self, rows: Reference, proved: Proved | None) -> None:
-        if not rows.watched:
-            which = f", which {self.class_output!r} is not" * bool(self.class_output)
-            raise DuacError(
-                f"--agreement needs an output that is a label or a vector of class scores{which}; "
-                "use --epsilon, or name scores along a last axis with --class-output"
-            )
+        super().require_measurable(rows, proved)
         if not proved and self.row_rate == 0:
             raise DuacError(
                 "no number of rows shows --agreement 1 on new inputs; ask for less, or use --merge max"
             )
-        super().require_measurable(rows, proved)
 
     def criterion(self, rows: Reference) -> Agreement:
         return Agreement(self.units(rows), 1 - self.agreement, rows.occurring, self.new_inputs)
 
     def passing_option(self, rows: Reference, level: float) -> str:
-        criterion = self.criterion(rows)
-        changed = level * max(criterion.changes_allowed / criterion.rows, criterion.allowed)
-        return f"--agreement {max(1, math.floor(1000 * (1 - changed))) / 1000:g}"
+        return f"--agreement {max(1, math.floor(1000 * (1 - self._lost(rows, level)))) / 1000:g}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeepsAccuracy(_ByClass):
+    """At most `accuracy_loss` points are lost on the held-out rows, and on average on new inputs."""
+
+    accuracy_loss: float
+
+    @property
+    def row_rate(self) -> float:
+        return self.accuracy_loss / 100
+
+    @property
+    def wording(self) -> tuple[str, str]:
+        return f"an accuracy loss of {self.accuracy_loss:g} on new inputs", "raise --accuracy-loss"
+
+    def require_measurable(self, rows: Reference, proved: Proved | None) -> None:
+        if rows.examples.labels is None:
+            raise DuacError("a contract on accuracy needs --data with --labels")
+        super().require_measurable(rows, proved)
+
+    def criterion(self, rows: Reference) -> Accuracy:
+        return Accuracy(self.units(rows), self.row_rate, rows.occurring)
+
+    def passing_option(self, rows: Reference, level: float) -> str:
+        return f"--accuracy-loss {min(9999, math.ceil(1e4 * self._lost(rows, level))) / 100:g}"
 
 
 def requirement_of(
@@ -207,12 +245,14 @@ def requirement_of(
         asked=options.epsilon or epsilon,
         max_growth=max_growth,
     )
-    return of_kind(usual, options.agreement)
+    return of_kind(usual, options.agreement, options.accuracy_loss)
 
 
-def of_kind(usual: WithinEpsilon, agreement: float | None, new_inputs: bool = True) -> Requirement:
+def of_kind(
+    usual: WithinEpsilon, agreement: float | None, accuracy_loss: float | None, new_inputs: bool = True
+) -> Requirement:
     """The requirement that these limits state, with all else as in `usual`."""
-    if agreement is None:
-        return usual
     shared = {name: getattr(usual, name) for name in Requirement.__dataclass_fields__ if name in vars(usual)}
-    return KeepsClass(**shared, agreement=agreement, new_inputs=new_inputs)
+    if accuracy_loss is not None:
+        return KeepsAccuracy(**shared, accuracy_loss=accuracy_loss)
+    return usual if agreement is None else KeepsClass(**shared, agreement=agreement, new_inputs=new_inputs)

@@ -22,7 +22,8 @@ class Draws:
 
     `shares` holds the shares of the batch on which the top class is the source's, the class is the label,
     and the source's class is the label; NaN where there is no such thing. Where draws run all rows, the
-    rows of `changes` add up to the number of draws in which each row changed its class.
+    rows of `changes` add up to the number of draws in which each row changed its class, and then, with
+    labels, to the correct answers that it lost.
     """
 
     errors: Array
@@ -46,16 +47,17 @@ class Draws:
             )
         batch = slice(reference.occurring if whole else rows.shape[1] - extra)
         errors = reference.errors(outputs, rows.ravel()).reshape(*rows.shape, len(reference.floats))
-        shares, changes = np.full((len(rows), 3), np.nan), np.zeros((0, len(reference)))
+        shares, changes = np.full((len(rows), 3), np.nan), np.zeros((int(whole), 2, len(reference)))
         if reference.watched:
             sound = np.isfinite(errors).all(axis=(1, 2)).reshape(-1, 1)  # A draw with NaN agrees nowhere.
             agrees = sound & reference.agrees(outputs, rows.ravel()).reshape(rows.shape)
             shares[:, 0] = agrees[:, batch].mean(axis=1)
-            changes = np.sum(~agrees, axis=0, keepdims=True) if whole else changes
+            changes[:, 0] = np.sum(~agrees, axis=0) if whole else 0
             if reference.examples.labels is not None:
                 correct = sound & reference.correct(outputs, rows.ravel()).reshape(rows.shape)
                 shares[:, 1] = correct[:, batch].mean(axis=1)
                 shares[:, 2] = reference.own_correct[rows[:, batch]].mean(axis=1)
+                changes[:, 1] = len(rows) * reference.own_correct - correct.sum(axis=0) if whole else 0
         return cls(errors[:, batch].max(axis=1), errors[:, [0, -1][: 1 + extra]], shares, changes)
 
     @classmethod

@@ -3,7 +3,7 @@
 _COMMON = "common options"
 _OTHER = "other options"
 _GROUPS = {
-    _COMMON: "data drop_rate epsilon agreement passes list output qubo report verbose",
+    _COMMON: "data drop_rate epsilon agreement accuracy_loss passes list output qubo report verbose",
     "the contract, which says how close the result must stay": (
         "class_output delta confidence batch draws max_growth copies prove tolerance samples"
     ),
@@ -11,6 +11,7 @@ _GROUPS = {
     "what fails, and how the network is built": (
         "scheme merge topology first_layer zeroth_activation alpha method order literal no_center reduction"
     ),
+    "a chip with stuck cells": "stuck_on noise levels tile layout",
     "what is written": "filters counts save_ir theta ordering dry_run",
 }
 _PLACES = [(title, name) for title, names in _GROUPS.items() for name in names.split()]

@@ -12,6 +12,7 @@ from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.passes.attach_filters import AttachFilters
+from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.sizing.calibration import Calibration
 from duacompiler.sizing.gauge import Gauge, gauge_for
 from duacompiler.sizing.search import LEAST_SCALE, Family, find_scale, scale_for_edges
@@ -19,8 +20,9 @@ from duacompiler.sizing.sensitivity import Sensitivity
 
 # One count for all, or one for each layer or term.
 Counts = int | tuple[int, ...]
+_NEAR_ENOUGH = 1.02  # A later attempt may fall short of its size by this factor.
 _FIRST_SCALE = 16.0  # Errors of 4 standard deviations
-_LAST_LEAP = 3  # Where the risk allows only a few attempts, the last is this much larger, to be safe.
+_LEAP = 1.7  # For each attempt that the risk does not allow, the last is this much larger, to be safe.
 _LEAST_LEVEL = 1e-4  # Under a budget of edges, an ε of less than this share of the default would be rounding.
 
 
@@ -56,6 +58,10 @@ class Construction(ABC):
     @abstractmethod
     def build(self, plain: Model, copies: Counts) -> Model:
         """The network with the given counts."""
+
+    def uniform(self, plain: Model, copies: int) -> Model:
+        """One count for all weights, on the same kind of hardware. Reports compare with it."""
+        return EdgeReplication(copies=copies)(plain)
 
     def family(self, gauge: Gauge) -> Family:
         """Networks by scale. `gauge` has the plain network, the rows, and what each block adds to errors."""
@@ -99,7 +105,9 @@ class Construction(ABC):
 
     def later_scale(self, family: Family, first: float, factor: float) -> float:
         """The scale of a later attempt: that with `factor` times the edges of the first."""
-        return scale_for_edges(family, size_of(family.build(first)).edges * factor)
+        return scale_for_edges(
+            family, size_of(family.build(first)).edges * factor, first * factor, _NEAR_ENOUGH
+        )
 
     def size(
         self, plain: Model, requirement: Requirement, calibration: Calibration, schedule: Schedule
@@ -107,7 +115,8 @@ class Construction(ABC):
         """Finds the counts. Later attempts are built only if they are asked for."""
         gauge = gauge_for(requirement)(plain, requirement, calibration, schedule)
         family, steps, count = self.family(gauge), self.growth(requirement), len(schedule.risks)
-        factors = [*steps[: count - 1], steps[count - 1] * (_LAST_LEAP if 1 < count < len(steps) else 1)]
+        leap = _LEAP ** ((len(steps) - count) / max(1, count - 1))
+        factors = [min(step * leap**k, steps[-1]) for k, step in enumerate(steps[:count])]
         if requirement.max_growth is not None:
             attempts = _loosening(family, gauge, requirement.max_growth, factors)
         else:

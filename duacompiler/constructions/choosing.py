@@ -1,7 +1,9 @@
 """The one place that turns options into a construction."""
 
 from duacompiler.constructions.base import Construction
+from duacompiler.constructions.crossbar import BlindCrossbar
 from duacompiler.constructions.first_layer import FirstLayer, Kept, Precomposed
+from duacompiler.constructions.grid import GridReplication
 from duacompiler.constructions.levels import WiredReplication
 from duacompiler.constructions.max_merge import MaxMerge
 from duacompiler.constructions.proved import ProvedReplication
@@ -26,6 +28,12 @@ def choose_construction(options: CompileOptions) -> Construction:
         "keep": Kept(),
         "precompose": Precomposed(options.zeroth_activation, options.alpha),
     }[options.first_layer]
+    if options.crossbar:
+        return BlindCrossbar(
+            first=first, center=not options.no_center, levels=options.levels, tile=options.tile
+        )
+    if options.layout == "grid":
+        return GridReplication(first=first, center=not options.no_center)
     if options.topology != "shared":
         return WiredReplication(first=first, topology=options.topology)
     return (ProvedReplication if options.prove else SharedReplication)(

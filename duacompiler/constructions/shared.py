@@ -21,7 +21,7 @@ from duacompiler.sizing.sensitivity import Sensitivity, ideal_copies
 
 # A gradient can vanish where larger noise still does harm: behind a saturated softmax, or in a branch that
 # no example took. So no layer falls below this share of the usual count, which costs as much in edges.
-_LEAST_SHARE = 0.03
+LEAST_SHARE = 0.03
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +65,7 @@ def _proportions(found: Sequence[Sensitivity], gated: set[str]) -> tuple[dict[st
     usual = (total or 1.0) / sum(s.edge.weight.size for s in found)
     for identity, layers in sharing.items():
         counts, present, edge = ideal[identity], np.any([s.present for s in layers], axis=0), layers[0].edge
-        counts += present * np.float32(max(0, usual * (_LEAST_SHARE if counts.any() else 1) - counts.mean()))
+        counts += present * np.float32(max(0, usual * (LEAST_SHARE if counts.any() else 1) - counts.mean()))
         if edge.name in gated or not edge.filter_blocks.law.independent:
             # Their copies share input filters, or one draw of all blocks, so all have one count.
             ideal[identity] = np.sqrt(np.mean(counts**2, keepdims=True))

@@ -27,9 +27,9 @@ class Rivals(TypedDict, total=False):
     uniform_copies: int
 
 
-def unprotected(meter: Meter, plain: Model) -> Unprotected:
-    """The source under its faults, with no redundancy."""
-    draws = meter.draws(EdgeReplication()(plain), "plain dropout")
+def unprotected(meter: Meter, single: Model) -> Unprotected:
+    """`single` is the source under its faults, with one copy of each weight."""
+    draws = meter.draws(single, "plain dropout")
     return {
         "unprotected_error": meter.rows.by_output(meter.typical(draws.errors)),
         "unprotected_agreement": float(draws.shares[:, 0].mean()) if meter.rows.watched else None,

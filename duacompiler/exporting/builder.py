@@ -68,6 +68,10 @@ class Builder:
     def reshape(self, value: Operand, *shape: int) -> str:
         return self("Reshape", value, shape)
 
+    def total(self, value: Operand) -> str:
+        """The sum of all elements. Rows are summed first, since one long float32 sum drifts."""
+        return self("ReduceSum", self("ReduceSum", value, [-1], keepdims=0), keepdims=0)
+
     def graph(self, name: str, inputs: Sequence[Port], outputs: Sequence[Port]) -> onnx.GraphProto:
         return helper.make_graph(
             self.nodes, name, [*map(to_value_info, inputs)], [*map(to_value_info, outputs)]

@@ -6,9 +6,12 @@ import numpy as np
 
 from duacompiler.exporting.builder import Builder, Operand
 from duacompiler.exporting.lowering import Dtype
+from duacompiler.exporting.lowerings import lowering_for
 from duacompiler.exporting.sources import FilterSource
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.network import Edge
+from duacompiler.ir_schemas.redundancy import wide_grid
 
 
 def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool) -> None:
@@ -20,7 +23,11 @@ def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool) -> None
     x = "".join(edge.inputs)
     if widened and edge.map not in ("embedding", "operand"):
         x = b.cast(x, dtype)
-    if edge.map == "embedding" and alone and edge.droppable and (rows := source.rows(b, edge, x, dtype)):
+    if edge.filters and (drawn := lowering_for(edge.filters).parameters(source, edge, dtype)):
+        y = _linear(b, edge, x, *drawn)
+    elif type(source) is FilterSource and (wide := _widened(b, edge, x, dtype)):
+        y = wide
+    elif edge.map == "embedding" and alone and edge.droppable and (rows := source.rows(b, edge, x, dtype)):
         y = b("Mul", b("Gather", _scaled(b, edge, weight, np.ones(()), dtype), x), rows)
     elif edge.wiring:
         y = _wired(b, edge, x, weight, source, dtype)
@@ -56,7 +63,7 @@ def _filtered(edge: Edge, weight: Operand, source: FilterSource, dtype: Dtype) -
     return b("Mul", _scaled(b, edge, weight, np.ones(()), dtype), merged)
 
 
-def _linear(b: Builder, edge: Edge, x: Operand, weight: Operand, bias: Array | None = None) -> str:
+def _linear(b: Builder, edge: Edge, x: Operand, weight: Operand, bias: Operand | None = None) -> str:
     biases = [] if bias is None else [bias]
     if edge.is_conv:
         return b("Conv" if edge.map == "conv" else "ConvTranspose", x, weight, *biases, **edge.attributes)
@@ -83,6 +90,32 @@ def _affine(b: Builder, edge: Edge, x: str, filtered: Operand, weight: Operand, 
     one_example = b("Concat", [1], b("Shape", x, start=1), axis=0)
     offset = _linear(b, edge, b("Expand", center, one_example), weight, bias)
     return b("Add", _linear(b, edge, centered, filtered), offset)
+
+
+def _widened(b: Builder, edge: Edge, x: str, dtype: Dtype) -> str | None:
+    """A grid in mean mode as plain layers: one repeats the inputs, one is wide, and one sums its columns."""
+    if not (grid := wide_grid(edge)):
+        return None
+    taps = edge.weight.size // (edge.units_in * edge.units_out)
+    rows, columns = (np.repeat(np.arange(len(n)), n) for n in (grid.rows[::taps], grid.columns))
+    shares = Matrices.of(edge).view(edge.weight)[0] / np.outer(np.maximum(grid.rows, 1), grid.columns)
+    wide = shares.astype(dtype).reshape(edge.units_in, taps, -1)[rows][..., columns]
+    sums = (columns[:, None] == np.arange(edge.units_out)).astype(dtype)
+    center = (
+        None if edge.center is None else edge.center.astype(dtype).reshape(-1, *[1] * (edge.weight.ndim - 2))
+    )
+    bias = None if edge.bias is None else edge.bias.astype(dtype)
+    if center is not None and not edge.has_border:  # The offsets cancel, so a border may do without them.
+        x, bias = b("Sub", x, center), edge.centered_bias().astype(dtype)
+    repeated = b("Gather", x, rows, axis=1 if edge.is_conv else -1)
+    if edge.is_matrix:
+        dense = edge.replace(unit_axes=(0,), weight=wide[:, 0], bias=None, center=None, filters=None)
+        return _linear(b, dense, _linear(b, dense, repeated, dense.weight), sums, bias)
+    kernels = np.ascontiguousarray(wide.transpose(2, 0, 1)).reshape(
+        len(columns), len(rows), *edge.weight.shape[2:]
+    )
+    points = np.ascontiguousarray(sums.T).reshape(edge.units_out, -1, *[1] * (edge.weight.ndim - 2))
+    return b("Conv", _linear(b, edge, repeated, kernels), points, *([] if bias is None else [bias]))
 
 
 def _wired(b: Builder, edge: Edge, x: str, weight: Operand, source: FilterSource, dtype: Dtype) -> str:

@@ -1,5 +1,7 @@
 """Filters from inputs: one element for each filter of the explicit network."""
 
+import math
+
 import numpy as np
 
 from duacompiler.exporting.builder import Builder, Operand
@@ -72,6 +74,9 @@ class ExplicitFilters(FilterSource):
         kept = b.cast(b("Gather", mask, self.copy.term), np.int64)
         places = b("Add", start, b("CumSum", kept, np.array(0), exclusive=1))
         return b("Gather", name, b("Mul", places, kept))
+
+    def normal(self, identity: str, shape: tuple[int, ...]) -> Operand:
+        return self.builder.reshape(self.read(identity, math.prod(shape)), *shape)
 
     def draw(self, edge: Edge, dtype: Dtype) -> Operand:
         if edge.filter_blocks.identity not in self._inputs:

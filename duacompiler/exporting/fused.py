@@ -11,7 +11,15 @@ from duacompiler.exporting.lowering import Dtype
 from duacompiler.exporting.lowerings import lowering_for
 from duacompiler.exporting.sampling.generator import outer
 from duacompiler.exporting.sampling.large_layers import filtered_in_blocks, is_large
-from duacompiler.exporting.sampling.laws import Discrete, classes, count_law
+from duacompiler.exporting.sampling.laws import (
+    EXACT_TRIALS,
+    TRIAL_STEP,
+    Discrete,
+    classes,
+    count_law,
+    normal_law,
+    trial_laws,
+)
 from duacompiler.exporting.sampling.sampler import places_of
 from duacompiler.exporting.sampling.sweeps import Randomness
 from duacompiler.exporting.sources import Copy, FilterSource
@@ -50,13 +58,18 @@ class FusedFilters(FilterSource):
         """Independent outcomes of `shape`, from the laws that `which`, broadcast to it, selects."""
         if self._instance is None:
             return self._shared.sweeps.request(laws, which, shape, dtype)
-        b, generator, size = self.builder, self._shared.generator, math.prod(shape)
-        if not self._row:
-            self._row = [b("Gather", row, self._instance) for row in generator.rows(b.root, self._instances)]
+        b, size = self.builder, math.prod(shape)
         draw = self._shared.sampler.exact(laws, dtype)
         chosen = which if which is None or which.size == size else b("Expand", which, shape)
-        words = outer(b, self._row, generator.columns(size))
-        return b.reshape(draw(b, words, places_of(b, draw.middles, chosen), size), *shape)
+        return b.reshape(draw(b, self._words(size), places_of(b, draw.middles, chosen), size), *shape)
+
+    def _words(self, size: int) -> str:
+        b, generator = self.builder, self._shared.generator
+        if self._instance is None:
+            return generator.words(b, size)
+        if not self._row:
+            self._row = [b("Gather", row, self._instance) for row in generator.rows(b.root, self._instances)]
+        return outer(b, self._row, generator.columns(size))
 
     def thin(self, trials: str, most: int, drop_rate: Array, shape: tuple[int, ...]) -> str:
         """Binomial counts whose numbers of trials, at most `most`, are only known in the run.
@@ -72,6 +85,30 @@ class FusedFilters(FilterSource):
         )
         on = b("Sign", b("BitwiseAnd", b("Unsqueeze", trials, [-1]), digits))
         return b("ReduceSum", b("Mul", parts, on), [-1], keepdims=0)
+
+    def binomial(self, trials: Operand, most: int, chance: float, shape: tuple[int, ...]) -> Operand:
+        """Successes among `trials`, a float32 value of `shape` that is at most `most`. See `trial_laws`."""
+        b, size = self.builder, math.prod(shape)
+        if chance in (0, 1):
+            return trials if chance else np.zeros((), np.float32)
+        draw = self._shared.sampler.exact(trial_laws(most, chance), np.float32)
+        place = b.reshape(trials, 1, size)
+        if most > EXACT_TRIALS:
+            beyond = b("Log", b("Div", b("Max", place, np.float32(EXACT_TRIALS)), np.float32(EXACT_TRIALS)))
+            rungs = b(
+                "Add",
+                b("Min", place, np.float32(EXACT_TRIALS)),
+                b("Mul", beyond, np.float32(1 / math.log(TRIAL_STEP))),
+            )
+            place = b("Min", b("Add", rungs, np.float32(0.5)), np.float32(len(draw.middles) - 1))
+        places = b("GatherElements", draw.middles[None], b.cast(place, np.int32), axis=1)
+        drawn = b.reshape(draw(b, self._words(size), places, size), *shape)
+        if most <= EXACT_TRIALS:
+            return drawn
+        return b("Add", b("Mul", trials, np.float32(chance)), b("Mul", drawn, b("Sqrt", b("Relu", trials))))
+
+    def normal(self, identity: str, shape: tuple[int, ...]) -> Operand:
+        return self.sample([normal_law()], None, shape, np.float32)
 
     def draw(self, edge: Edge, dtype: Dtype) -> Operand:
         return lowering_for(edge.filter_blocks).fused(self, edge, dtype)

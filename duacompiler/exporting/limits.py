@@ -7,6 +7,7 @@ from duacompiler.exporting.lowerings import lowering_for
 from duacompiler.exporting.outcomes import outcomes_of
 from duacompiler.ir_schemas.errors import DuacError, ExportLimitError
 from duacompiler.ir_schemas.network import Edge, Ensemble, Layer, Model, Network
+from duacompiler.ir_schemas.redundancy import wide_grid
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import nested
 from duacompiler.ir_schemas.wording import amount
@@ -15,6 +16,7 @@ from duacompiler.runtime.manifest import FilterMode
 MAX_FILTER_INPUTS = 2**28
 MAX_WIRED_WEIGHTS = 2**27
 MAX_BODY_RUNS = 2**20
+_MOST_SAMPLES_A_WEIGHT = 16  # Up to this many, memory follows the source and not the copies.
 
 
 @dataclass
@@ -57,7 +59,10 @@ def _add_edge(work: Work, edge: Edge, mode: FilterMode, runs: int) -> None:
     if edge.wiring and filters and filters.shape[0] == 1 and not edge.wiring.tree and mode != "mean":
         weights = weights // edge.wiring.vertices + edge.wiring.vertices * edge.units_out
     samples = lowering_for(filters).samples(edge) if filters and edge.droppable and mode != "mean" else 0
-    if edge.wiring or samples > weights:
+    if mode == "mean" and (grid := wide_grid(edge)):
+        weights = sum(grid.rows.tolist()) * sum(grid.columns.tolist())
+        work.wired += weights
+    elif edge.wiring or (samples > weights * _MOST_SAMPLES_A_WEIGHT):
         work.wired += max(weights, samples)
     work.samples += runs * samples
     work.weights += runs * weights

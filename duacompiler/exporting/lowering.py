@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from duacompiler.exporting.builder import Operand
+from duacompiler.exporting.builder import Builder, Operand
 from duacompiler.exporting.sampling.laws import (
     Discrete,
     classes,
@@ -20,7 +20,7 @@ from duacompiler.ir_schemas.errors import DuacError, ExportLimitError
 from duacompiler.ir_schemas.faults import Independent, Joint
 from duacompiler.ir_schemas.filters import FilterBlocks
 from duacompiler.ir_schemas.network import Edge
-from duacompiler.ir_schemas.redundancy import ON_INPUTS, Gated
+from duacompiler.ir_schemas.redundancy import LEAST_SHARE, ON_INPUTS, Gated
 from duacompiler.ir_schemas.sizes import filters_per_pass
 from duacompiler.ir_schemas.subsets import subset_bits
 from duacompiler.ir_schemas.wording import amount
@@ -28,11 +28,13 @@ from duacompiler.ir_schemas.wording import amount
 if TYPE_CHECKING:
     from duacompiler.exporting.explicit import ExplicitFilters
     from duacompiler.exporting.fused import FusedFilters
+    from duacompiler.exporting.sources import FilterSource
 
 MAX_TRIALS = 2**30
 Dtype = type[np.float32] | type[np.float64]
 # The distinct laws of some blocks, and which one each has unless there is only one
 Laws = tuple[list[Discrete], Array | None]
+Parameters = tuple[Operand, Operand | None]  # A layer's weight and bias
 
 
 class Lowering:
@@ -45,6 +47,10 @@ class Lowering:
     def samples(self, edge: Edge) -> int:
         """The numbers that a fused draw takes. Refuses what cannot be drawn."""
         return edge.filter_blocks.blocks
+
+    def parameters(self, source: "FilterSource", edge: Edge, dtype: Dtype) -> Parameters | None:
+        """The layer's weight and bias in one draw, where they are more than the weight times a multiplier."""
+        return None
 
     def mean(self, edge: Edge) -> Operand:
         filters = edge.filter_blocks
@@ -87,6 +93,34 @@ def _by_count_and_rate(filters: FilterBlocks, law_of: Callable[[int, float], Dis
         return [law_of(count, float(rates[0])) for count in ladder], rungs
     pairs, which = classes(which_rate.astype(np.int64) * len(ladder) + (0 if rungs is None else rungs))
     return [law_of(ladder[k % len(ladder)], float(rates[k // len(ladder)])) for k in pairs], which
+
+
+class WithGain(Lowering):
+    """Any mean of copies, divided by the mean of all the filters in its draw."""
+
+    def __init__(self, inner: Lowering) -> None:
+        self._inner = inner
+
+    def laws(self, filters: FilterBlocks) -> None:
+        return None
+
+    def samples(self, edge: Edge) -> int:
+        return self._inner.samples(edge)
+
+    def fused(self, source: "FusedFilters", edge: Edge, dtype: Dtype) -> Operand:
+        return self._gained(source.builder, self._inner.fused(source, edge, dtype), edge, dtype)
+
+    def explicit(self, source: "ExplicitFilters", edge: Edge, dtype: Dtype) -> Operand:
+        return self._gained(source.builder, self._inner.explicit(source, edge, dtype), edge, dtype)
+
+    def _gained(self, b: Builder, means: Operand, edge: Edge, dtype: Dtype) -> str:
+        copies = edge.filter_blocks.copies
+        shares = (np.array(copies.ladder, np.float64) / float(max(1, filters_per_pass(edge)))).astype(dtype)
+        if copies.rungs is None:
+            share = b("Mul", b.total(means), shares[0])
+        else:
+            share = b.total(b("Mul", means, b("Gather", shares, b.cast(copies.rungs, np.int32))))
+        return b("Mul", means, b("Reciprocal", b("Max", share, dtype(LEAST_SHARE))))
 
 
 class MeanOfTable(Lowering):

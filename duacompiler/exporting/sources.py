@@ -47,6 +47,10 @@ class FilterSource:
     def draw(self, edge: Edge, dtype: Dtype) -> Operand:
         return lowering_for(edge.filter_blocks).mean(edge)
 
+    def normal(self, identity: str, shape: tuple[int, ...]) -> Operand:
+        """Standard normal numbers in float32."""
+        return np.zeros((), np.float32)
+
     def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:
         """The merged filters of an embedding's rows `ids` alone, if they can be drawn without the rest."""
         return None

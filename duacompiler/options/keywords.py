@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from duacompiler.passes.base import Pass
 
     File = str | PathLike[str]
-    Rate = float | str | Mapping[str, float]
+    Interval = float | str | tuple[float, float]
+    Rate = float | str | Mapping[str, Interval]
 
 
 class _InputKeywords(TypedDict, total=False):
@@ -35,11 +36,19 @@ class RunKeywords(_InputKeywords, _OutputKeywords, total=False):
     """The options of `duac run`."""
 
 
-class VerifyKeywords(_InputKeywords, total=False):
+class _RateKeywords(TypedDict, total=False):
+    drop_rate: Rate | Sequence[Rate] | None
+
+
+class VerifyKeywords(_RateKeywords, _InputKeywords, total=False):
     """The options of `duac verify`."""
 
     epsilon: float | str | None
     agreement: float | None
+    accuracy_loss: float | None
+    stuck_on: Interval | None
+    noise: float | None
+    levels: int | None
     class_output: str | None
     delta: float | None
     confidence: float | None
@@ -52,11 +61,10 @@ class VerifyKeywords(_InputKeywords, total=False):
     executor: Executor | None
 
 
-class OptKeywords(_OutputKeywords, total=False):
+class OptKeywords(_RateKeywords, _OutputKeywords, total=False):
     """The options of `duac opt`."""
 
     scheme: Literal["dropconnect", "node-dropout"] | None
-    drop_rate: Rate | Sequence[Rate] | None
     filters: Literal["random", "seeded", "inputs", "mean"] | None
     passes: Pass | str | Sequence[Pass | str] | None
     counts: File | None
@@ -67,6 +75,8 @@ class CompileKeywords(OptKeywords, VerifyKeywords, total=False):
 
     faults: FaultModel | None
     construction: Construction | None
+    layout: Literal["free", "grid"] | None
+    tile: str | tuple[int, int] | None
     max_growth: float | None
     copies: int | str | Sequence[int] | None
     prove: bool | None

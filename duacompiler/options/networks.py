@@ -10,11 +10,13 @@ from duacompiler.options.values import (
     Box,
     DropRates,
     Epsilon,
+    Interval,
     box,
     drop_rates,
     error_limit,
     file_or_arrays,
     fraction,
+    interval,
     items,
     number,
     path,
@@ -22,6 +24,7 @@ from duacompiler.options.values import (
     positive,
     several,
     shapes,
+    tile,
     whole,
 )
 
@@ -64,7 +67,31 @@ class DrawOptions(RunOptions):
             raise DuacError("--data is missing: give the inputs to run")
 
 
-class VerifyOptions(RunOptions):
+class RateOptions(Options):
+    drop_rate = Option(
+        DropRates(),
+        drop_rates,
+        "[LAYER=]P|LO..HI",
+        "the chance that a copy fails, or an interval that holds it, in all layers or in LAYER, which may "
+        "be a glob; LAYER=0 marks a layer as reliable (default 0.5). On a crossbar it is the share of cells "
+        "stuck at zero (default 0)",
+        REPEATED,
+    )
+
+
+class VerifyOptions(RateOptions, RunOptions):
+    stuck_on: Option[Interval] = Option(
+        (0.0, 0.0), interval, "P|LO..HI", "on a crossbar, the share of cells stuck at their largest value"
+    )
+    noise = Option(
+        0.0,
+        number("a share from 0 to 1", lambda s: 0 <= s <= 1),
+        "S",
+        "on a crossbar, the standard deviation of a working cell, as a share of its value",
+    )
+    levels: Option[int | None] = Option(
+        None, whole(2, 2**16), "L", "on a crossbar, how many values a cell can be programmed to"
+    )
     epsilon: Option[Epsilon | None] = Option(
         None,
         error_limit,
@@ -76,6 +103,12 @@ class VerifyOptions(RunOptions):
         number("a share above 0 and at most 1", lambda a: 0 < a <= 1),
         "A",
         "in place of --epsilon: the share of inputs that keep their top class",
+    )
+    accuracy_loss: Option[float | None] = Option(
+        None,
+        number("points of accuracy, above 0 and below 100", lambda points: 0 < points < 100),
+        "POINTS",
+        "in place of --epsilon, with --labels: the points of accuracy that may be lost",
     )
     class_output: Option[str | None] = Option(
         None, str, "NAME", "the one output whose class counts (default: every label and vector of scores)"
@@ -111,7 +144,8 @@ class VerifyOptions(RunOptions):
     )
 
     def check(self) -> None:
-        self.exclude("epsilon", "agreement", why="each states a contract of its own")
+        for name, *others in (("epsilon", "agreement", "accuracy_loss"), ("agreement", "accuracy_loss")):
+            self.exclude(name, *others, why="each states a contract of its own")
         self.exclude("scheduler", "executor", why="the check runs in one place")
         for name in ("labels", "groups"):
             self.require(name, "data" in self.given, "--data")
@@ -140,17 +174,9 @@ class VerifyOptions(RunOptions):
             raise DuacError(f"{flag(name)} takes effect only with {what}")
 
 
-class FilterOptions(Options):
+class FilterOptions(RateOptions):
     scheme: Option[Literal["dropconnect", "node-dropout"]] = choice(
         ("dropconnect", "node-dropout"), "whether single weights fail, or whole units"
-    )
-    drop_rate = Option(
-        DropRates(),
-        drop_rates,
-        "[LAYER=]P",
-        "the chance that a copy fails, in all layers or in LAYER, which may be a glob; "
-        "0 marks a layer as reliable (default 0.5)",
-        REPEATED,
     )
     filters: Option[Literal["random", "seeded", "inputs", "mean"]] = choice(
         ("random", "seeded", "inputs", "mean"), "where the written model gets its failures from"
@@ -170,12 +196,22 @@ class OptOptions(FilterOptions):
 
 
 # What chooses and shapes a built-in construction.
-_BUILT_IN = "method order literal topology first_layer zeroth_activation alpha merge no_center"
+_BUILT_IN = "method order literal topology first_layer zeroth_activation alpha merge no_center layout"
+_CROSSBAR = "stuck_on", "noise", "levels", "tile"
 
 
 class CompileOptions(OptOptions, VerifyOptions):
     faults: Option["FaultModel | None"] = Option(None, _fault_model, None, "how copies fail", None)
     construction: Option[Any] = Option(None, lambda value: value, None, "a Construction of your own", None)
+    layout: Option[Literal["free", "grid"]] = choice(
+        ("free", "grid"), "a count for each weight, or whole rows and columns repeated"
+    )
+    tile: Option[tuple[int, int] | None] = Option(
+        None,
+        tile,
+        "128x128",
+        "count and minimize the crossbar's tiles of this many rows and columns of cells",
+    )
     max_growth: Option[float | None] = Option(
         None,
         number("a growth of at least 1", lambda g: g >= 1),
@@ -209,20 +245,69 @@ class CompileOptions(OptOptions, VerifyOptions):
     save_ir: Option[Path | None] = Option(None, path(), "FILE", "store the compiled IR")
     dry_run = switch("report sizes and cost, and write no model")
 
+    @property
+    def crossbar(self) -> bool:
+        return any(name in self.given for name in _CROSSBAR)
+
+    def _check_hardware(self) -> None:
+        others = "scheme", "method", "topology", "merge", "prove", "faults", "construction"
+        for name in _CROSSBAR:
+            self.exclude(
+                name, *others, why="a crossbar is a grid of pairs of cells, and its contract is measured"
+            )
+        self.exclude("layout", *others[:5], why="a grid has a filter for each weight, and is measured")
+        if self.crossbar and self.given.get("layout") == "free":
+            raise DuacError(
+                "--layout free cannot take effect on a crossbar, which is a full rectangle. Drop it"
+            )
+        if (self.crossbar or self.layout == "grid") and self.first_layer == "precompose":
+            raise DuacError(
+                "--first-layer precompose cannot take effect in a grid or on a crossbar. Drop one"
+            )
+        rates = self.drop_rate.default, *self.drop_rate.by_layer.values()
+        if (
+            self.crossbar
+            and max(high for _, high in rates[not self.drop_rate.stated :] or [(0, 0)]) + self.stuck_on[1]
+            >= 1
+        ):
+            raise DuacError(
+                "a cell is stuck one way at most, so --drop-rate and --stuck-on must sum to less than 1"
+            )
+        exact = self.prove or self.method == "subsets" or self.first_layer == "precompose"
+        if exact and any(low < high for low, high in rates):
+            raise DuacError(
+                "--prove, --method subsets and --first-layer precompose need an exact --drop-rate"
+            )
+
     def check(self) -> None:
         super().check()
+        self._check_hardware()
+        self.require("accuracy_loss", "labels" in self.given, "--labels")
         self.exclude("construction", *_BUILT_IN.split(), why="that option is for the built-in constructions")
-        if "faults" in self.given and (self.drop_rate.stated or any(self.drop_rate.by_layer.values())):
+        if "faults" in self.given and (
+            self.drop_rate.stated or any(map(any, self.drop_rate.by_layer.values()))
+        ):
             raise DuacError(
                 "faults= says how copies fail, so drop_rate can only mark layers reliable: LAYER=0"
             )
-        self.exclude("max_growth", "epsilon", "agreement", why="each states a contract of its own")
+        self.exclude(
+            "max_growth", "epsilon", "agreement", "accuracy_loss", why="each states a contract of its own"
+        )
         self.exclude(
             "copies", "max_growth", "prove", "no_center", why="given counts are neither sized nor centered"
         )
-        self.exclude("prove", "agreement", "max_growth", why="a proof bounds the error by a given epsilon")
-        self.exclude("dry_run", "labels", "scheduler", "executor", why="a dry run has no check")
-        self.require("class_output", self.agreement is not None, "--agreement")
+        self.exclude(
+            "prove",
+            "agreement",
+            "accuracy_loss",
+            "max_growth",
+            why="a proof bounds the error by a given epsilon",
+        )
+        unused = ("labels",) * (self.accuracy_loss is None)
+        self.exclude("dry_run", *unused, "scheduler", "executor", why="a dry run has no check")
+        self.require(
+            "class_output", bool(self.agreement or self.accuracy_loss), "--agreement or --accuracy-loss"
+        )
         only_shared = "prove", "no_center"
         self.exclude(
             "method", "topology", "first_layer", "merge", *only_shared, why="subsets are not replicated"

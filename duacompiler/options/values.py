@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,19 +58,20 @@ def paths(*suffixes: str) -> Callable[[Any], tuple[Path, ...]]:
     return lambda value: tuple(map(path(*suffixes), several(value)))
 
 
+Interval = tuple[float, float]
 Box = tuple[tuple[float, ...], tuple[float, ...]]
 
 
 @dataclass(frozen=True)
 class DropRates:
-    default: float = 0.5
-    by_layer: dict[str, float] = field(default_factory=dict)
+    default: Interval = (0.5, 0.5)
+    by_layer: dict[str, Interval] = field(default_factory=dict)
     stated: bool = field(default=False, compare=False)  # Whether the user gave `default`
 
 
 @dataclass(frozen=True)
 class Epsilon:
-    """An absolute error, or a share of an output's largest magnitude."""
+    """An absolute error, or a share of what the weights move an output by."""
 
     value: float
     relative: bool
@@ -78,23 +80,38 @@ class Epsilon:
         return f"{100 * self.value:.4g}%" if self.relative else f"{self.value:.4g}"
 
 
-_rate = number("0, or a drop rate from 1e-7 to just below 1", lambda p: p == 0 or 1e-7 <= p <= 1 - 1e-7)
+_rate = number("0, or a rate from 1e-7 to just below 1", lambda p: p == 0 or 1e-7 <= p <= 1 - 1e-7)
+
+
+def interval(value: Any) -> Interval:
+    """A rate, "LO..HI", or a pair of rates."""
+    ends = [*map(_rate, re.split(r"(?<=\d)\s*\.\.\s*", value) if isinstance(value, str) else several(value))]
+    if len(ends) not in (1, 2) or ends[0] > ends[-1]:
+        raise ValueError(f"expected a rate, or an interval LO..HI with its low end first, not {value!r}")
+    return ends[0], ends[-1]
+
+
+def tile(value: Any) -> tuple[int, int]:
+    sizes = re.split(r"\s*[xX×]\s*", value.strip()) if isinstance(value, str) else several(value)
+    if len(sizes) != 2:
+        raise ValueError(f"expected rows and columns of cells, such as 128x128, not {value!r}")
+    return whole(1, 2**20)(sizes[0]), whole(2, 2**20)(sizes[1])
 
 
 def drop_rates(value: Any) -> DropRates:
-    """A rate, "LAYER=P", a mapping from layers to rates, or a list of these."""
-    defaults: list[float] = []
-    by_layer: dict[str, float] = {}
+    """A rate or an interval, "LAYER=" and one of those, a mapping from layers to them, or a list of all."""
+    defaults: list[Interval] = []
+    by_layer: dict[str, Interval] = {}
     for item in several(value):
         if isinstance(item, Mapping):
-            by_layer |= {str(layer): _rate(rate) for layer, rate in item.items()}
+            by_layer |= {str(layer): interval(rate) for layer, rate in item.items()}
         elif isinstance(item, str) and "=" in item:
             layer, _, rate = item.rpartition("=")
-            by_layer[layer] = _rate(rate)
+            by_layer[layer] = interval(rate)
         else:
-            defaults.append(_rate(item))
+            defaults.append(interval(item))
     if len(set(defaults)) > 1:
-        raise ValueError("several rates were given for all layers; write LAYER=P for a single layer")
+        raise ValueError("several rates were given for all layers; write LO..HI for an interval, or LAYER=P")
     return DropRates(defaults[0] if defaults else DropRates.default, by_layer, bool(defaults))
 
 

@@ -23,7 +23,7 @@ class Steerable:
     @classmethod
     def of(cls, file: OnnxFile) -> "Steerable":
         manifest = manifest_of(file)
-        if any(entry.law is None for entry in manifest.filter_inputs):
+        if not all(entry.drawable for entry in manifest.filter_inputs):
             raise DuacError("the filter inputs of this model have custom laws, so feed them yourself")
         seed = Port(name=manifest.seed, dtype="int32", shape=(2,)) if manifest.seed else None
         if seed and manifest.filters == "random":
@@ -36,11 +36,7 @@ class Steerable:
 
     def draw(self, rng: np.random.Generator) -> dict[str, Array]:
         """The feeds that select one draw."""
-        feeds: dict[str, Array] = {}
-        for entry in self.filter_inputs:
-            law = entry.law
-            assert law is not None
-            feeds[entry.name] = law.draw(rng, entry.size)
+        feeds = {entry.name: entry.draw(rng) for entry in self.filter_inputs}
         if self.seed and self.seed.dtype == "int32":
             feeds[self.seed.name] = rng.integers(-(2**31), 2**31, 2, np.int32)
         elif self.seed:

@@ -5,9 +5,9 @@ from typing import Literal, TypeVar
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
-from duacompiler.ir_schemas.base import Record
+from duacompiler.ir_schemas.base import Array, Record
 from duacompiler.ir_schemas.errors import DuacError, first_problem
-from duacompiler.ir_schemas.faults import FaultModel, Independent, Multipliers
+from duacompiler.ir_schemas.faults import Independent, draw_outcomes
 from duacompiler.ir_schemas.redundancy import Stream
 from duacompiler.runtime.onnx_file import OnnxFile
 
@@ -19,7 +19,8 @@ Stored = TypeVar("Stored", bound=Record)
 class FilterInput(Record):
     """An input of an explicit export. Its filters drop at `drop_rate`, or follow a table of `outcomes`.
 
-    Both are absent where its filters are dependent, or have a law per block.
+    Its numbers are `normal` where they stand for noise. None of the three is given where its filters are
+    dependent, or have a law per block.
     """
 
     name: str
@@ -27,20 +28,27 @@ class FilterInput(Record):
     size: PositiveInt
     drop_rate: float | None
     outcomes: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    normal: bool = False
 
     @classmethod
     def of(cls, name: str, identity: str, stream: Stream) -> "FilterInput":
-        law = stream.law
-        values, chances = (tuple(part.ravel().tolist()) for part in law.outcomes())
-        rate = law.rate if law.uniform and law.only_drops else None
-        outcomes = (values, chances) if law.uniform and rate is None else None
-        return cls(name=name, identity=identity, size=stream.size, drop_rate=rate, outcomes=outcomes)
+        entry, law = cls(name=name, identity=identity, size=stream.size, drop_rate=None), stream.law
+        if law is None or not law.uniform:
+            return entry.replace(normal=law is None)
+        if law.only_drops:
+            return entry.replace(drop_rate=law.rate)
+        return entry.replace(outcomes=tuple(tuple(part.tolist()) for part in law.outcomes()))
 
     @property
-    def law(self) -> FaultModel | None:
+    def drawable(self) -> bool:
+        return self.normal or self.outcomes is not None or self.drop_rate is not None
+
+    def draw(self, rng: np.random.Generator) -> Array:
         if self.outcomes:
-            return Multipliers(values=np.array(self.outcomes[0]), chances=np.array(self.outcomes[1]))
-        return None if self.drop_rate is None else Independent(drop_rate=self.drop_rate)
+            return draw_outcomes(np.array(self.outcomes[0]), np.array(self.outcomes[1]), rng, self.size)
+        if self.drop_rate is not None:
+            return Independent(drop_rate=self.drop_rate).draw(rng, self.size)
+        return rng.standard_normal(self.size, np.float32)
 
 
 class Manifest(Record):

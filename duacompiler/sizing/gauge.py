@@ -69,12 +69,23 @@ class Gauge(ABC):
     @abstractmethod
     def _level(self, draws: Draws, rate: float, row_rate: float) -> float: ...
 
-    def sensitivities(self, centered: Collection[str] = (), by_weight: bool = False) -> list[Sensitivity]:
-        """One for each layer. Those in `centered` may get offsets. See `Sensitivity` for `by_weight`."""
+    def sensitivities(
+        self, centered: Collection[str] = (), by_weight: bool = False, plain: Model | None = None
+    ) -> list[Sensitivity]:
+        """One for each layer. Those in `centered` may get offsets. See `Sensitivity` for `by_weight`.
+
+        `plain` stands in for the gauge's own, with other filters on the same layers.
+        """
         calibration, (seconds, least, most) = self.calibration, _GRADIENT_BLENDS
         by_margin = self.requirement.by_class
         estimator = Sensitivities(
-            self.plain, calibration.comparator, self.fit, self.epsilon, set(centered), by_margin, by_weight
+            plain or self.plain,
+            calibration.comparator,
+            self.fit,
+            self.epsilon,
+            set(centered),
+            by_margin,
+            by_weight,
         )
         count = affordable(seconds, calibration.run_time.row, least, most)
         return estimator.estimate(self.fit.examples + calibration.blends(self.fit.examples, count))
@@ -104,7 +115,7 @@ class Gauge(ABC):
     def rarely_faulty(self, smallest: Model) -> bool:
         """Whether nearly all draws have no fault, and pass. A few more copies would only fail more often."""
         filters = [edge.filter_blocks for edge in droppable_edges(scenarios(self.plain)[0])]
-        rate, row_rate = self._rates(self.plain)
+        rate, row_rate = self._rates(smallest)
         # A fault need not harm the one row of a draw, so rows may take twice their rate.
         if not 0 < sum(f.blocks * f.law.rate for f in filters) <= min(rate, 2 * row_rate):
             return False

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -30,7 +31,7 @@ _LONGEST_STEP = 1e3
 # The search gives up if so many times the edges do not bring the level down to this share. A level beyond
 # `_SATURATED` may not move at first, since the outputs are bounded.
 _PROGRESS, _PATIENCE, _SATURATED, _SATURATED_PATIENCE = 0.85, 8, 10, 1e8
-_BUDGET_PRECISION, _BUDGET_STEP = 1.001, 16
+_GUESSES, _BUDGET_STEP = 6, 16
 
 
 @dataclass(frozen=True)
@@ -104,19 +105,21 @@ def find_scale(family: Family, level: Callable[[Model, bool], float], start: flo
     return high if high < math.inf else scale
 
 
-def scale_for_edges(family: Family, budget: float) -> float:
-    """The largest scale, to a thousandth, at which the network has at most `budget` edges."""
+def scale_for_edges(family: Family, budget: float, start: float = 1.0, precision: float = 1.001) -> float:
+    """A scale with at most `budget` edges, and within a factor of `precision` as many as can be."""
     if family.smallest > budget:
         raise TooLargeError(f"the smallest such network has {family.smallest:,} edges; raise --max-growth")
-    low, high, scale = 0.0, math.inf, 1.0
-    while high > _BUDGET_PRECISION * low:
+    low, high, scale = 0.0, math.inf, start
+    for turn in count():
         edges = size_of(family.build(scale)).edges
         low, high = (scale, high) if edges <= budget else (low, scale)
-        scale = (
-            scale * _BUDGET_STEP
-            if high == math.inf
-            else math.sqrt(low * high)
-            if low
-            else scale / _BUDGET_STEP
-        )
+        if high <= precision * low or edges <= budget <= precision * edges:
+            break
+        # Edges mostly grow as the scale does. Where they do not, the steps lengthen, and then they halve.
+        guess = scale * (budget / edges / math.sqrt(precision)) ** (1 + turn // 2)
+        if turn >= _GUESSES or not low < guess < high:
+            guess = (
+                scale * _BUDGET_STEP if high == math.inf else math.sqrt(low * high) or scale / _BUDGET_STEP
+            )
+        scale = guess
     return low

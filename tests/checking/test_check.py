@@ -16,7 +16,7 @@ def checked(errors, row_errors=None, rows=1000, binding=True, proved=None):
     for start in range(0, len(errors), 50):
         part = slice(start, start + 50)
         if not check.add(
-            Draws(errors[part], row_errors[part], np.full((50, 3), np.nan), np.zeros((0, rows)))
+            Draws(errors[part], row_errors[part], np.full((50, 3), np.nan), np.zeros((0, 2, rows)))
         ):
             break
     return check
@@ -55,5 +55,5 @@ def test_draws_can_refute_a_proof():
 
 
 def test_agreement_allows_exactly_its_share_of_changed_classes():
-    draws = Draws(np.zeros((2, 0)), np.zeros((2, 1, 0)), np.array([[0.99], [0.989]]), np.zeros((0, 1000)))
+    draws = Draws(np.zeros((2, 0)), np.zeros((2, 1, 0)), np.array([[0.99], [0.989]]), np.zeros((0, 2, 1000)))
     assert (Agreement(np.zeros(0), 1 - 0.99, 1000).scores(draws) > 1).tolist() == [False, True]

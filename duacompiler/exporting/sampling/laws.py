@@ -13,6 +13,9 @@ WORDS = 2**31  # The odd int32 values
 # Up to this n·p·q the true Binomial law fits a table of 2048 cells. Beyond it, a grid of that size stands in.
 EXACT_VARIANCE = 7000
 BULK_CELLS = 2**14
+EXACT_TRIALS = 64  # Each number of trials up to this has a table, which a file must hold.
+TRIAL_STEP = 2**0.25
+_BELL_VARIANCE = 200  # From here on a Binomial law hardly changes its shape.
 _NEGLIGIBLE = 1e-15
 _GRID = np.linspace(-6, 6, 1015)
 
@@ -117,6 +120,31 @@ def count_law(trials: int, drop_rate: float) -> Discrete:
     """The law of the number of filters that are on, among `trials`."""
     law = merged_law(trials, drop_rate)
     return Discrete(np.rint(law.values * trials).clip(0, trials), law.masses)
+
+
+@cache
+def normal_law() -> Discrete:
+    return bell_law(0, 1, 0)
+
+
+def trial_laws(most: int, chance: float) -> list[Discrete]:
+    """The laws of the successes among 0 to `most` trials.
+
+    If there can be more than `EXACT_TRIALS`, the laws have the mean 0 and the variance of one trial, and go
+    on in steps of `TRIAL_STEP`. The nearest one is then scaled to the true mean and variance.
+    """
+    if most <= EXACT_TRIALS:
+        return [count_law(trials, 1 - chance) for trials in range(most + 1)]
+    last = max(EXACT_TRIALS, min(most, _BELL_VARIANCE / (chance * (1 - chance))))
+    steps = np.arange(1, 1 + math.ceil(math.log(last / EXACT_TRIALS, TRIAL_STEP)))
+    ladder = [*range(EXACT_TRIALS + 1), *np.rint(EXACT_TRIALS * TRIAL_STEP**steps).astype(int).tolist()]
+    return [_standard_law(trials, chance) for trials in ladder]
+
+
+@lru_cache(maxsize=4096)
+def _standard_law(trials: int, chance: float) -> Discrete:
+    law = merged_law(trials, 1 - chance)
+    return Discrete((law.values - chance) * math.sqrt(trials), law.masses)
 
 
 @cache
