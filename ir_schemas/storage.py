@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -35,10 +36,10 @@ def _add(archive: zipfile.ZipFile, member: str, array: Array) -> None:
         np.lib.format.write_array(stream, array, allow_pickle=False)
 
 
-def write_arrays(arrays: dict[str, Array], stream: IO[bytes]) -> None:
+def write_arrays(arrays: Iterable[tuple[str, Array]], stream: IO[bytes]) -> None:
     """An .npz file. `numpy.savez` takes names as keywords, so it cannot store an output named "file"."""
     with zipfile.ZipFile(stream, "w") as archive:
-        for name, array in arrays.items():
+        for name, array in arrays:
             _add(archive, f"{name}.npy", array)
 
 

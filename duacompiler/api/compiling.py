@@ -25,9 +25,9 @@ from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.storage import write_ir
 from duacompiler.options.keywords import CompileKeywords
 from duacompiler.options.networks import CompileOptions
+from duacompiler.reports.counts import write_counts
 from duacompiler.reports.page import write_reports
 from duacompiler.reports.report import Report
-from duacompiler.reports.sizes import write_counts
 from duacompiler.reports.summary import summarize
 from duacompiler.runtime.onnx_file import OnnxFile, model_files
 from duacompiler.runtime.session import provider_name

@@ -21,7 +21,7 @@ from duacompiler.ir_schemas.wording import printable
 from duacompiler.options.declaring import flag
 from duacompiler.options.keywords import OptKeywords
 from duacompiler.options.networks import FilterOptions, OptOptions
-from duacompiler.reports.sizes import write_counts
+from duacompiler.reports.counts import write_counts
 from duacompiler.runtime.manifest import FilterMode, compiled_manifest
 from duacompiler.runtime.onnx_file import OnnxFile, model_files
 

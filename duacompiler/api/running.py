@@ -64,5 +64,5 @@ def run(compiled: ModelSource, **keywords: Unpack[RunKeywords]) -> dict[str, Arr
             results[port.name] = results[port.name].swapaxes(1, axis + 2)[:, 0]
     if options.output:
         with staged() as staging, staging.open(options.output) as stream:
-            write_arrays(results, stream)
+            write_arrays(results.items(), stream)
     return results

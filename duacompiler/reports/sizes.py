@@ -1,15 +1,10 @@
-"""A compiled network's size, layer by layer, and the file of its counts."""
+"""A compiled network's size, layer by layer."""
 
-from typing import IO, TypedDict
+from typing import TypedDict
 
-import numpy as np
-
-from duacompiler.exporting.explicit import filter_inputs
-from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
-from duacompiler.ir_schemas.storage import write_arrays
-from duacompiler.ir_schemas.traversal import Names, droppable_edges, has_ensembles
+from duacompiler.ir_schemas.traversal import droppable_edges, has_ensembles
 from duacompiler.passes.copy_averaging import random_ensembles
 from duacompiler.reports.inventory import unfiltered_values
 from duacompiler.reports.report import LayerReport
@@ -62,37 +57,3 @@ def assumed_reliable(plain: Model, model: Model) -> tuple[str, ...]:
     parts += [f"{kind} ({n:,} value{'s' * (n > 1)})" for kind, n in counts.most_common() if n]
     filtered = sum(edge.weight.size for edge in droppable_edges(plain))
     return (*parts, f"a total of {counts.total():,} of the {counts.total() + filtered:,} stored values")
-
-
-def write_counts(model: Model, stream: IO[bytes]) -> None:
-    """See docs/reports.md for the arrays."""
-    arrays: dict[str, Array] = {}
-    input_of = {entry.identity: entry.name for entry in filter_inputs(model, Names.of(model, nodes=False))}
-    ensemble = next(iter(random_ensembles(model)), None)
-    if ensemble:
-        arrays |= {"terms.coefficients": ensemble.coefficients, "terms.counts": ensemble.counts}
-    for edge in droppable_edges(model):
-        filters, key = edge.filter_blocks, f"{edge.name}."
-        blocks, value = filters.copies.dense(filters.shape), edge.weight.astype(np.float64) * filters.scale
-        if ensemble:
-            arrays[key + "masks"] = ensemble.masks[filters.identity].reshape(-1, *filters.shape)
-            copies = np.broadcast_to(
-                filters.spread(np.tensordot(ensemble.counts, arrays[key + "masks"], 1)), edge.grid
-            )
-        else:
-            copies = np.broadcast_to(filters.spread(blocks), edge.grid)
-            first = (np.cumsum(blocks).reshape(filters.shape) - blocks).astype(blocks.dtype)
-            arrays[key + "first_filter"] = np.broadcast_to(
-                filters.spread(first), edge.grid if not edge.wiring else first.shape
-            )
-            if edge.wiring:
-                value = value / (edge.wiring.sources * filters.copies.ladder[0])
-                copies = copies[0, 0] * (edge.wiring.vertices * edge.wiring.sources)
-            else:
-                value = filters.redundancy.copy_value(value, copies)
-        arrays |= {key + "copies": copies, key + "value": value}
-        if filters.identity in input_of:
-            arrays[key + "filter_input"] = np.array(input_of[filters.identity])
-        if edge.center is not None:
-            arrays[key + "center"] = edge.center
-    write_arrays(arrays, stream)
