@@ -149,7 +149,7 @@ class ErrorGauge(Gauge):
 class ClassGauge(Gauge):
     """For a limit on classes. They hang on a few rows near a tie, so all rows count, and steps are small."""
 
-    growth = (1, 1.1, 1.2, 1.32, 1.47, 1.7, 2.1, 3, 6, 25)
+    growth = (1, 1.2, 1.45, 1.8, 2.3, 3.2, 6, 25)
 
     def _tuning(self) -> tuple[Reference, float]:
         return self.calibration.rows(), _CLASS_MARGIN
