@@ -12,7 +12,7 @@ from duacompiler.checking.schedule import Schedule
 from duacompiler.constructions.base import Attempt, Sizing
 from duacompiler.diagnostics.baselines import error_shares, rivals, unprotected
 from duacompiler.diagnostics.measuring import Meter
-from duacompiler.diagnostics.other_rates import sweep
+from duacompiler.diagnostics.other_rates import covered_rates, sweep
 from duacompiler.diagnostics.tolerance import tolerated_rates
 from duacompiler.exporting.exporter import export_model
 from duacompiler.exporting.limits import check_limits
@@ -88,12 +88,14 @@ class Reporter:
         report = stated(
             attempt.requirement, evidence, rows.held, rows.origin, self.options.provider, self.options.filters
         )
+        sizes = size_fields(plain, model, error_shares(sizing.sensitivities, model))
+        rounds_weights = sizes["scale_range"] is not None
         return report.replace(
             fixed_inputs=model.fixed_inputs,
             construction=f"{_scheme(plain)}, {self.request.construction}",
-            keeps_mean_mode=_has_mean_mode(model) and not has_ensembles(model),
+            keeps_mean_mode=_has_mean_mode(model) and not (has_ensembles(model) or rounds_weights),
             measured_edges=self._measured_edges(model),
-            **size_fields(plain, model, error_shares(sizing.sensitivities, model)),
+            **sizes,
             **unprotected(self._meter(attempt.requirement), self.request.construction.uniform(plain, 1)),
             **rivals(sizing, attempt),
         )
@@ -122,7 +124,8 @@ class Reporter:
         epsilon = {name: limit for name, limit in report.epsilon.items() if 0 < limit < math.inf}
         usable = len(epsilon) == len(self.rows.held.floats)
         meter = self._meter(replace(self.request.requirement, epsilon=epsilon if usable else None))
-        return report.replace(sweep=sweep(meter, self.request.plain, model))
+        points = sweep(meter, self.request.construction, self.request.plain, model)
+        return report.replace(sweep=points, sweep_interval=covered_rates(model))
 
 
 def _has_mean_mode(model: Model) -> bool:

@@ -13,13 +13,17 @@ _LEAST_BEFORE_STOP = 32  # Fewer would say too little about what could pass.
 
 
 class Check:
-    """The draws of a `plan` on held-out `rows`. Unless `binding`, nothing can fail, so none is skipped."""
+    """The draws of a `plan` on held-out `rows`. Unless `binding`, nothing can fail, so none is skipped.
+
+    `corners` holds the checks of all scenarios that were run, this one among them.
+    """
 
     def __init__(self, criterion: Criterion, plan: Plan, rows: Reference, binding: bool = True) -> None:
         self.criterion, self.plan, self.binding = criterion, plan, binding
         self.batches = Tail(plan, plan.draws, criterion.scores)
         self.new_inputs = criterion.on_new_inputs(rows, plan)
         self._bounds: list[Tail | MeanLoss] = [self.batches, *self.new_inputs]
+        self.corners = [self]
         self.sample_scores = np.zeros(0)
         self._powers = np.zeros((len(NORMS), len(criterion.epsilon)))
         self._shares = np.zeros(3)

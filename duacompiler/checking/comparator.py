@@ -70,10 +70,13 @@ class Comparator:
                     advance(len(chunk.errors))
                     if not check.add(chunk):
                         break
-            if requirement.binding and not check.passed:
-                return check
             checks.append(check)
-        return max(checks, key=Check.passing_level)
+            if requirement.binding and not check.passed:
+                break
+        else:
+            check = max(checks, key=Check.passing_level)
+        check.corners = checks
+        return check
 
     def outputs(self, file: OnnxFile, rows: Reference) -> Outputs:
         """The outputs of a deterministic file."""

@@ -63,7 +63,7 @@ def _frame(
     return parts + [_text(x(tick), y.start + 17, mark) for tick, mark in marks.items()]
 
 
-def histogram(scores: Sequence[float], x_label: str) -> str:
+def histogram(scores: Sequence[float], x_label: str, y_label: str) -> str:
     """Scores against their limit of 1. Those past three times the 99th percentile go in the last bar."""
     finite = [score for score in scores if math.isfinite(score)] or [1.0]
     top = 1.05 * max(1.1, min(max(finite), 3 * float(np.quantile(finite, 0.99))))
@@ -73,7 +73,7 @@ def histogram(scores: Sequence[float], x_label: str) -> str:
         _Axis(0, top + width, _LEFT, _WIDTH - 16),
         _Axis(0, max(6, 1.05 * counts.max()), _HEIGHT - _BOTTOM, _TOP),
     )
-    parts = _frame(x, y, x_label, "draws")
+    parts = _frame(x, y, x_label, y_label)
     for k in np.flatnonzero(counts).tolist():
         left, right, style = x(k * width), x((k + 1) * width), "bad" if (k + 0.5) * width > 1 else "s0"
         size = f'width="{right - left - 1:.1f}" height="{y.start - y(counts[k]):.1f}"'
@@ -101,16 +101,30 @@ def ranges(rows: Sequence[tuple[str, float, float, float]], label: str) -> str:
     return _svg(label, bottom + _BOTTOM, parts)
 
 
-def curves(series: Mapping[str, Sequence[tuple[float, float]]], x_label: str, y_label: str, log: bool) -> str:
-    """Named curves, with their x values evenly spaced. On a log scale, a line marks the limit of 1."""
+def curves(
+    series: Mapping[str, Sequence[tuple[float, float]]],
+    x_label: str,
+    y_label: str,
+    log: bool,
+    band: tuple[float, float] | None = None,
+) -> str:
+    """Named curves. On a log scale, a line marks the limit of 1.
+
+    With a `band`, which is shaded, x is to scale. Without one, the x values are evenly spaced.
+    """
     places = sorted({place for points in series.values() for place, _ in points})
     values = [value for points in series.values() for _, value in points]
-    x, y = _Axis(0, len(places) - 1, _LEFT, _WIDTH - 30), _Axis(0, 100, _HEIGHT - _BOTTOM, _TOP + 12)
+    at = {place: place if band else k for k, place in enumerate(places)}
+    x = _Axis(0, at[places[-1]], _LEFT, _WIDTH - 30)
+    y = _Axis(0, 100, _HEIGHT - _BOTTOM, _TOP + 12)
     y = _decades([1, *(max(value, 1e-3) for value in values)], y.start, y.end) if log else y
-    parts = _frame(x, y, x_label, y_label, {k: f"{place:.5g}" for k, place in enumerate(places)})
+    parts = _frame(x, y, x_label, y_label, None if band else {at[p]: f"{p:.5g}" for p in places})
+    if band:
+        size = f'width="{x(band[1]) - x(band[0]) + 4:.1f}" height="{y.start - y.end}"'
+        parts.append(f'<rect x="{x(band[0]) - 2:.1f}" y="{y.end}" {size} class="band"/>')
     parts += [_line(x.start, y(1), x.end, y(1), "limit")] * log
-    for number, (name, points) in enumerate(series.items()):
-        dots = [(x(places.index(place)), y(value)) for place, value in points]
+    for number, (name, points) in reversed(list(enumerate(series.items()))):  # The first lies on top.
+        dots = [(x(at[place]), y(value)) for place, value in points]
         path = " ".join(f"{a},{b}" for a, b in dots)
         parts.append(f'<polyline points="{path}" class="s{number}"/>')
         parts += [f'<circle cx="{a}" cy="{b}" r="3.5" class="s{number}"/>' for a, b in dots]

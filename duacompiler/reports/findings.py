@@ -5,7 +5,7 @@ from typing import Literal, TypedDict
 
 from duacompiler.checking.check import NORMS, Check
 from duacompiler.checking.contract import Contract, Evidence
-from duacompiler.checking.criteria import Criterion, Tail
+from duacompiler.checking.criteria import Accuracy, Criterion, Tail
 from duacompiler.checking.reference import Reference
 from duacompiler.checking.requirement import Proved, Requirement
 from duacompiler.checking.row_source import RowSource
@@ -23,6 +23,10 @@ class CheckFields(TypedDict, total=False):
     draws: int
     failures: int
     failure_bound: float
+    yield_: float
+    yield_bound: float
+    corners: int
+    rows_per_draw: int
     check_confidence: float
     held_out_rows: int
     independent_rows: int
@@ -30,6 +34,7 @@ class CheckFields(TypedDict, total=False):
     row_failures: int
     row_failure_bound: float
     agreement_bound: float
+    accuracy_loss_bound: float
     proved_bound: float | None
     exact: bool
     passing_epsilon: dict[str, float]
@@ -53,10 +58,12 @@ def stated(
     """The report of a contract that no draw has tested yet."""
     proved, exact = evidence.proved, bool(evidence.proved and evidence.proved.exact)
     watched = list(rows.outputs) if exact else rows.watched if requirement.by_class else rows.floats
+    contract = Contract.of(requirement, evidence)
     return Report(
         guarantee="proved" if proved else "measured",
         epsilon=requirement.epsilon or {},
-        required_agreement=Contract.of(requirement, evidence).agreement,
+        required_agreement=contract.agreement,
+        required_accuracy_loss=contract.accuracy_loss,
         delta=requirement.delta,
         confidence=requirement.confidence,
         batch=requirement.batch,
@@ -73,14 +80,19 @@ def stated(
 
 
 def check_fields(check: Check, requirement: Requirement, rows: Reference) -> CheckFields:
-    """What the draws showed. Without a contract, ε is the one that they reached."""
+    """What the draws showed, each bound at its weakest corner. Without a contract, ε is the one reached."""
     level, (agreement, accuracy, source_accuracy) = check.passing_level(), check.shares()
-    failures, bound = check.verdict(check.batches)
+    batches = max((corner.batches for corner in check.corners), key=lambda tail: check.verdict(tail)[1])
+    failures, bound = check.verdict(batches)
+    bound = min(bound, check.plan.proved or 1) if check.passed else bound
+    new_inputs = [each for corner in check.corners for each in corner.new_inputs]
     fields: CheckFields = {
         "passed": check.passed if requirement.binding else None,
-        "draws": check.batches.seen,
+        "draws": batches.seen,
         "failures": failures,
-        "failure_bound": min(bound, check.plan.proved or 1) if check.passed else bound,
+        "failure_bound": bound,
+        "corners": len(check.corners),
+        "rows_per_draw": min(check.criterion.batch(requirement.batch) or rows.occurring, rows.occurring),
         "check_confidence": 1 - check.plan.risk,
         "held_out_rows": len(rows),
         "independent_rows": rows.independent,
@@ -93,8 +105,10 @@ def check_fields(check: Check, requirement: Requirement, rows: Reference) -> Che
         "source_accuracy": source_accuracy,
         "draw_scores": tuple((check.sample_scores / (1 if requirement.binding else level or 1)).tolist()),
     }
+    if requirement.binding:
+        fields |= {"yield_": 1 - failures / batches.seen, "yield_bound": 1 - bound}
     # Both samples must pass, and the report gives the weaker.
-    if tails := [tail for tail in check.new_inputs if isinstance(tail, Tail)]:
+    if tails := [tail for tail in new_inputs if isinstance(tail, Tail)]:
         weakest = max(tails, key=lambda tail: check.verdict(tail)[1])
         row_failures, row_bound = check.verdict(weakest)
         row_bound = min(row_bound, check.plan.proved or 1) if check.passed else row_bound
@@ -103,8 +117,11 @@ def check_fields(check: Check, requirement: Requirement, rows: Reference) -> Che
         fields["passing_epsilon"] = reached
         if not requirement.binding:
             fields["epsilon"] = reached
-    if losses := [mean.bound for mean in check.new_inputs if not isinstance(mean, Tail)]:
-        fields["agreement_bound"] = 1 - max(losses)
+    if losses := [mean.bound for mean in new_inputs if not isinstance(mean, Tail)]:
+        if isinstance(check.criterion, Accuracy):
+            fields["accuracy_loss_bound"] = 100 * max(losses)
+        else:
+            fields["agreement_bound"] = 1 - max(losses)
     if requirement.binding and not check.passed:
         fields |= {
             "passing_option": _passing_option(requirement, rows, level),

@@ -21,6 +21,7 @@ th { white-space: nowrap; } td:first-child, th + td { overflow-wrap: anywhere; }
 svg { width: 100%; } text { font-size: 13px; fill: var(--ink); }
 .grid { stroke: var(--soft); } .limit { stroke: #d1342b; stroke-dasharray: 5 4; stroke-width: 1.5; }
 .span { stroke: #2a74c9; stroke-width: 6; opacity: .35; stroke-linecap: round; }
+.band { fill: #1a8a4a; opacity: .15; }
 .bad { fill: #d1342b; } .s0 { fill: #2a74c9; } .s1 { fill: #c77700; } .s2 { fill: #848c98; }
 polyline { fill: none !important; stroke-width: 2; }
 polyline.s0 { stroke: #2a74c9; } polyline.s1 { stroke: #c77700; } polyline.s2 { stroke: #848c98; }

@@ -2,11 +2,13 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import AliasChoices, ConfigDict, Field
 
 from duacompiler.ir_schemas.base import Record, prints
 
 SIZES_KEY = "duac.sizes"
+# `yield` is a keyword, so Python knows the field as `yield_`.
+_YIELD = Field(default=None, validation_alias=AliasChoices("yield", "yield_"), serialization_alias="yield")
 
 
 class _Json(Record):
@@ -24,16 +26,25 @@ class LayerReport(_Json):
     max_copies: int
     centered: bool
     error_share: float | None = None
+    groups: int | None = None
+    rows: int | None = None
+    columns: int | None = None
+    tiles: int | None = None
+    reliable_numbers: int | None = None
+    row_scale_range: tuple[float, float] | None = None
+    column_scale_range: tuple[float, float] | None = None
 
 
 class SweepPoint(_Json):
-    """One network at one true drop rate: the error that a share δ of draws exceeds, in units of ε."""
+    """One network at one true fault rate. `error` is what a share δ of draws exceeds, in units of ε."""
 
     network: str
     drop_rate: float
     error: float | None
     agreement: float | None
     accuracy: float | None
+    yield_: float | None = _YIELD
+    draws: int = 0
 
 
 class Sizes(_Json):
@@ -45,6 +56,14 @@ class Sizes(_Json):
     terms: int | None = None
     layers: tuple[LayerReport, ...] = ()
     keeps_mean_mode: bool | None = None
+    faults: str = ""
+    tiles: int | None = None
+    reliable_numbers: int | None = None
+    scale_range: tuple[float, float] | None = None
+
+    @property
+    def crossbar(self) -> bool:
+        return self.scale_range is not None
 
 
 @prints("passed", "guarantee", "epsilon", "required_agreement", "edges", "growth")
@@ -55,6 +74,7 @@ class Report(Sizes):
     guarantee: Literal["measured", "proved"] = "measured"
     epsilon: dict[str, float] = Field(default_factory=dict)
     required_agreement: float | None = None
+    required_accuracy_loss: float | None = None
     delta: float
     confidence: float
     batch: int
@@ -70,6 +90,10 @@ class Report(Sizes):
     draws: int = 0
     failures: int = 0
     failure_bound: float | None = None
+    yield_: float | None = _YIELD
+    yield_bound: float | None = None
+    corners: int = 0
+    rows_per_draw: int = 0
     check_confidence: float | None = None
     attempts: int = 0
     held_out_rows: int = 0
@@ -78,6 +102,7 @@ class Report(Sizes):
     row_failures: int | None = None
     row_failure_bound: float | None = None
     agreement_bound: float | None = None
+    accuracy_loss_bound: float | None = None
     proved_bound: float | None = None
     exact: bool = False
     passing_epsilon: dict[str, float] | None = None
@@ -102,6 +127,12 @@ class Report(Sizes):
     cpu_fallback: tuple[str, ...] = ()
     draw_scores: tuple[float, ...] = ()
     sweep: tuple[SweepPoint, ...] = ()
+    sweep_interval: tuple[float, float] | None = None
+
+    @property
+    def by_class(self) -> bool:
+        """Whether the contract speaks of classes, and not of ε."""
+        return self.required_agreement is not None or self.required_accuracy_loss is not None
 
     def to_json(self) -> str:
-        return self.model_dump_json(indent=1)
+        return self.model_dump_json(indent=1, by_alias=True)

@@ -2,10 +2,17 @@
 
 from typing import TypedDict
 
-from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.crossbar import Cells, Crossbar
+from duacompiler.ir_schemas.faults import Independent, Multipliers, Uncertain
+from duacompiler.ir_schemas.filters import FilterBlocks
+from duacompiler.ir_schemas.matrices import Matrices
+from duacompiler.ir_schemas.network import Edge, Model
+from duacompiler.ir_schemas.redundancy import Grid
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges, has_ensembles
+from duacompiler.ir_schemas.wording import listed
 from duacompiler.passes.copy_averaging import random_ensembles
+from duacompiler.reports.headlines import KINDS_SHOWN, drop_rates, percent
 from duacompiler.reports.inventory import unfiltered_values
 from duacompiler.reports.report import LayerReport
 
@@ -17,6 +24,10 @@ class SizeFields(TypedDict):
     growth: float
     terms: int | None
     layers: tuple[LayerReport, ...]
+    faults: str
+    tiles: int | None
+    reliable_numbers: int | None
+    scale_range: tuple[float, float] | None
 
 
 def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> SizeFields:
@@ -37,6 +48,8 @@ def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> SizeFie
         )
         for layer in size.layers
     ]
+    layers = [_with_lines(entry, layer.edge) for entry, layer in zip(layers, size.layers, strict=True)]
+    scales = [end for x in layers for end in (*(x.row_scale_range or ()), *(x.column_scale_range or ()))]
     return {
         "source_edges": source_edges,
         "edges": size.edges,
@@ -44,7 +57,63 @@ def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> SizeFie
         "growth": size.edges / source_edges,
         "terms": sum(len(ensemble.counts) for ensemble in random_ensembles(model)) or None,
         "layers": tuple(layers),
+        "faults": describe_faults(model),
+        "tiles": size.tiles,
+        "reliable_numbers": sum(layer.reliable_numbers or 0 for layer in layers) or None,
+        "scale_range": (min(scales), max(scales)) if scales else None,
     }
+
+
+def _with_lines(layer: LayerReport, edge: Edge) -> LayerReport:
+    """With the rectangle of a grid or a crossbar. The scales are those before a chip's gain."""
+    built = edge.filter_blocks.redundancy
+    if not isinstance(built, Grid | Crossbar):
+        return layer
+    groups = Matrices.of(edge).shape[0]
+    rows, columns = sum(built.rows.tolist()), sum(built.columns.tolist())
+    layer = layer.replace(groups=groups, rows=rows, columns=columns, tiles=built.tiles)
+    if isinstance(built, Grid):
+        return layer
+    used = built.rows > 0
+    by_row, by_column = built.row_range[:, used] / built.rows[used], built.column_range / built.columns
+    offsets = 0 if built.center is None else built.center.size
+    return layer.replace(
+        centered=offsets > 0,
+        reliable_numbers=groups * (rows + columns) + offsets + 1,
+        row_scale_range=(float(by_row.min()), float(by_row.max())),
+        column_scale_range=(float(by_column.min()), float(by_column.max())),
+    )
+
+
+def describe_faults(model: Model) -> str:
+    """The faults that the model's layers are under, in words that can follow "assumes"."""
+    found = [edge.filter_blocks for edge in droppable_edges(model)]
+    if all(type(filters.law) is Independent and filters.law.uniform for filters in found):
+        return drop_rates(filters.law.rate for filters in found)
+    kinds = list(dict.fromkeys(map(_faults_of, found)))
+    return kinds[0] if len(kinds) == 1 else "by layer, " + listed([f"({k})" for k in kinds], KINDS_SHOWN)
+
+
+def _faults_of(filters: FilterBlocks) -> str:
+    law, built = filters.law, filters.redundancy
+    if isinstance(law, Cells):
+        shares = (law.at_zero, "stuck at zero"), (law.on, "stuck on")
+        parts = [
+            f"{' to '.join(percent(end, 6) for end in sorted({*ends}))} of cells {how}"
+            for ends, how in shares
+            if ends[1]
+        ] or ["no stuck cells"]
+        parts += [f"{percent(law.noise, 6)} noise"] * (law.noise > 0)
+        return ", ".join(
+            parts + ([f"{built.levels} levels"] if isinstance(built, Crossbar) and built.levels else [])
+        )
+    if isinstance(law, Uncertain):
+        return f"a drop rate anywhere from {law.lowest:g} to {law.drop_rate:g}"
+    if isinstance(law, Independent):
+        return drop_rates([law.rate]) if law.uniform else f"a {law.describe()} by block"
+    if law.independent:
+        return f"the fault model {law.name if isinstance(law, Multipliers) else type(law).__name__}"
+    return f"blocks that drop together, at a mean rate of {law.rate:g}"
 
 
 def assumed_reliable(plain: Model, model: Model) -> tuple[str, ...]:

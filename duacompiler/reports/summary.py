@@ -4,13 +4,17 @@ from collections.abc import Iterator
 
 from duacompiler.ir_schemas.wording import amount, printable
 from duacompiler.reports.headlines import (
+    at_corner,
     at_least,
     by_output,
     class_would_do,
+    draws_are,
     factor,
     growth,
     headlines,
+    loss_on_new_inputs,
     percent,
+    points,
     quoted,
     would_pass,
 )
@@ -27,7 +31,7 @@ def verdict(report: Report) -> str:
 
 def _promise(r: Report) -> Iterator[Fact]:
     label = "Reached" if r.passed is None and r.draws else "Contract"
-    start = f"in all but {percent(r.delta, 6)} of draws"
+    start = f"in all but {percent(r.delta, 6)} of {draws_are(r)}"
     if r.required_agreement is not None:
         share = percent(r.required_agreement, 6)
         text = f"{start}, the class in {quoted(r.watched_outputs)} is the source's"
@@ -37,6 +41,9 @@ def _promise(r: Report) -> Iterator[Fact]:
         elif r.draws and not r.exact:
             text += "; nothing is promised for new inputs unless you verify with --agreement"
         yield label, text
+    elif r.required_accuracy_loss is not None:
+        text = f"{start}, accuracy on the held-out rows falls by at most {points(r.required_accuracy_loss)}"
+        yield label, f"{text}, and the checked {draws_are(r)} lose at most as much on new inputs, on average"
     elif r.epsilon:
         measured = f"on a new input, and on {min(r.batch, r.held_out_rows or r.batch)} held-out rows at once"
         scope = measured if r.guarantee == "measured" else "on all inputs at once"
@@ -46,6 +53,8 @@ def _promise(r: Report) -> Iterator[Fact]:
     if r.same_source is False:
         yield "Source", "differs from the one that this model was compiled from"
     yield "Inputs", r.inputs
+    if r.faults:
+        yield "Faults", r.faults
     if r.fixed_inputs:
         yield "Fixed", f"the optional inputs {quoted(r.fixed_inputs)} keep their defaults, and cannot be fed"
     if r.proved_bound is not None:
@@ -56,7 +65,7 @@ def _promise(r: Report) -> Iterator[Fact]:
 
 
 def _check(r: Report) -> Iterator[Fact]:
-    text = f"{r.failures:,} of {r.draws:,} draws failed"
+    text = f"{r.failures:,} of {r.draws:,} {draws_are(r)} failed{at_corner(r)}"
     if r.proved_bound is not None and r.passed:
         yield "Check", f"{text}, which is consistent with the proof"
     elif r.draws:
@@ -66,13 +75,22 @@ def _check(r: Report) -> Iterator[Fact]:
             text += f", at most {percent(r.row_failure_bound)}"
         if r.agreement_bound is not None:
             text += f"; new inputs agree at least {at_least(r.agreement_bound)} of the time"
+        if r.accuracy_loss_bound is not None:
+            text += f"; {loss_on_new_inputs(r.accuracy_loss_bound)}"
         yield "Check", f"{text} (confidence {r.confidence:g}{f', attempt {r.attempts}' * (r.attempts > 1)})"
+    if r.yield_ is not None and r.yield_bound is not None:
+        text = f"{at_least(r.yield_)} of {draws_are(r)} work, each on {r.rows_per_draw:,} held-out rows"
+        yield "Yield", f"{text}; the lower bound is {at_least(r.yield_bound)}"
     if r.passed is False:
         yield "Would pass", would_pass(r)
 
 
 def _size(r: Report) -> Iterator[Fact]:
-    yield "Size", f"{growth(r)}; {amount(r.filters)} filters" + (f", in {r.terms:,} terms" if r.terms else "")
+    parts = f"{amount(r.filters)} {'cells' if r.crossbar else 'filters'}"
+    yield "Size", f"{growth(r)}; {parts}" + (f", in {r.terms:,} terms" if r.terms else "")
+    if r.scale_range and r.reliable_numbers:
+        numbers, (low, high) = amount(r.reliable_numbers), r.scale_range
+        yield "Scales", f"from {low:.3g} to {high:.3g}; with offsets and gains, {numbers} reliable numbers"
     if r.construction:
         yield "Built as", r.construction
     if r.uniform_copies and r.first_order_minimum_edges:
@@ -87,11 +105,15 @@ def _size(r: Report) -> Iterator[Fact]:
 
 def _quality(r: Report) -> Iterator[Fact]:
     if r.unprotected_error:
-        yield "Unprotected", f"plain dropout errs by {by_output(r.unprotected_error)}"
+        single = "one pair a weight" if r.crossbar else "plain dropout"
+        yield "Unprotected", f"{single} errs by {by_output(r.unprotected_error)}"
     if r.lq_error:
         yield "L2 error", by_output({name: norms["2"] for name, norms in r.lq_error.items()})
     if r.mean_mode_error:
-        caveat = "; this method does not keep mean mode" * (r.keeps_mean_mode is False)
+        cause = (
+            "a crossbar clips and rounds its weights" if r.crossbar else "this method does not keep mean mode"
+        )
+        caveat = f"; {cause}" * (r.keeps_mean_mode is False)
         yield "Mean mode", by_output(r.mean_mode_error) + caveat
     if r.agreement is not None:
         hint = "; if only the class matters, --agreement 0.99 is usually far smaller" * class_would_do(r)

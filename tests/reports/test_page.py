@@ -28,7 +28,7 @@ def test_the_page_is_self_contained_and_names_stay_text(tmp_path):
     page = Page((tmp_path / "r.html").read_text("utf-8"))
     assert "script" not in page.tags and not {"src", "href"} & page.attributes
     assert '<script>alert("x")</script>' in page.text and "The contract holds" in page.text
-    assert (page.tags.count("svg"), page.tags.count("polyline")) == (4, 6)
+    assert (page.tags.count("svg"), page.tags.count("polyline")) == (5, 9)
     assert "\x1b" not in compiled.summary() + duac.inspect(source)
     at_half = {point.network: point.error for point in compiled.report.sweep if point.drop_rate == 0.5}
     built = {round(p.drop_rate, 6): p.error for p in compiled.report.sweep if p.network == "compiled"}
