@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from duacompiler.api.compiling import Compiled as Compiled
     from duacompiler.api.compiling import compile as compile
+    from duacompiler.api.drawing import Drawn as Drawn
+    from duacompiler.api.drawing import draw as draw
     from duacompiler.api.optimizing import export as export
     from duacompiler.api.optimizing import inspect as inspect
     from duacompiler.api.optimizing import load as load
@@ -62,6 +64,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "api.compiling": "Compiled compile",
+    "api.drawing": "Drawn draw",
     "api.optimizing": "export inspect load opt save",
     "api.running": "run",
     "api.verifying": "verify",

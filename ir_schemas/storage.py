@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -92,20 +93,31 @@ def _migrate(network: dict[str, Any]) -> None:
             )
 
 
-def read_ir(path: Path) -> Model:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            document = json.loads(archive.read(_DOCUMENT))
-            if document["version"] == 1:
-                _migrate(document["model"]["network"])
-            elif document["version"] != FORMAT_VERSION:
-                raise ValueError(
-                    f"it has version {document['version']}, and this release reads 1 to {FORMAT_VERSION}"
-                )
-            model = SavedModel.model_validate(document, context=_Arrays(archive)).model
-    except ValidationError as error:
-        raise DuacError(f"{path} is not a valid saved IR file: {first_problem(error)}") from error
-    except Exception as error:  # Damaged archives raise a dozen unrelated types.
-        raise DuacError(f"{path} is not a valid saved IR file: {error}") from error
+def parse_ir(text: str | bytes, arrays: object) -> Model:
+    """The model of a document, whose references `arrays.fetch` resolves."""
+    document = json.loads(text)
+    if document["version"] == 1:
+        _migrate(document["model"]["network"])
+    elif document["version"] != FORMAT_VERSION:
+        raise ValueError(
+            f"it has version {document['version']}, and this release reads 1 to {FORMAT_VERSION}"
+        )
+    model = SavedModel.model_validate(document, context=arrays).model
     verify(model)
     return model
+
+
+@contextmanager
+def reading(complaint: str) -> Iterator[None]:
+    """Reports whatever goes wrong after the `complaint`."""
+    try:
+        yield
+    except ValidationError as error:
+        raise DuacError(f"{complaint}: {first_problem(error)}") from error
+    except Exception as error:  # Damaged archives raise a dozen unrelated types.
+        raise DuacError(f"{complaint}: {error}") from error
+
+
+def read_ir(path: Path) -> Model:
+    with reading(f"{path} is not a valid saved IR file"), zipfile.ZipFile(path) as archive:
+        return parse_ir(archive.read(_DOCUMENT), _Arrays(archive))

@@ -29,6 +29,7 @@ from duacompiler.reports.counts import write_counts
 from duacompiler.reports.page import write_reports
 from duacompiler.reports.report import Report
 from duacompiler.reports.summary import summarize
+from duacompiler.runtime.carried_ir import with_ir
 from duacompiler.runtime.onnx_file import OnnxFile, model_files
 from duacompiler.runtime.session import provider_name
 
@@ -103,9 +104,9 @@ def _compiled(
     report, file = reporter.checked(outcome)
     if report.passed is False:
         return Compiled(report, outcome.attempt.model, None)
-    return Compiled(
-        report.replace(output=options.output and str(options.output)), outcome.attempt.model, file
-    )
+    file = with_ir(file, outcome.attempt.model)
+    report = report.replace(output=options.output and str(options.output), file_bytes=file.nbytes)
+    return Compiled(report, outcome.attempt.model, file)
 
 
 def _write(result: Compiled, options: CompileOptions) -> None:

@@ -26,6 +26,7 @@ from duacompiler.sizing.activations import without_filters
 
 # The path of an ONNX file or of a saved IR file, or either kind in memory.
 ModelSource = str | os.PathLike[str] | onnx.ModelProto | Model
+NO_IR = "this file was written without its IR; give the file of --save-ir, or compile the source again"
 
 
 def read(source: ModelSource) -> tuple[Model | OnnxFile, tuple[Path, ...]]:
@@ -54,13 +55,19 @@ def read_source(source: ModelSource) -> tuple[OnnxFile, Model | None]:
     return replace(export_model(without_filters(model), "mean"), parts=files), model
 
 
+def read_network(compiled: ModelSource) -> tuple[Model | OnnxFile, tuple[Path, ...]]:
+    """As `read`, but an IR must have filters."""
+    model, files = read(compiled)
+    if isinstance(model, Model) and not droppable_edges(model):
+        raise DuacError(f"{files[0] if files else 'the model'} has no filters; give a compiled network")
+    return model, files
+
+
 def read_compiled(compiled: ModelSource) -> tuple[OnnxFile, Model | None]:
     """A file that draws its own filters, and the IR if that was given."""
-    model, files = read(compiled)
+    model, files = read_network(compiled)
     if isinstance(model, OnnxFile):
         return model, None
-    if not droppable_edges(model):
-        raise DuacError(f"{files[0] if files else 'the model'} has no filters; give a compiled network")
     return replace(export_model(model, "random"), parts=files), model
 
 

@@ -22,6 +22,7 @@ from duacompiler.options.declaring import flag
 from duacompiler.options.keywords import OptKeywords
 from duacompiler.options.networks import FilterOptions, OptOptions
 from duacompiler.reports.counts import write_counts
+from duacompiler.runtime.carried_ir import carried_ir, with_ir
 from duacompiler.runtime.manifest import FilterMode, compiled_manifest
 from duacompiler.runtime.onnx_file import OnnxFile, model_files
 
@@ -37,13 +38,14 @@ def _imported(model: Model | OnnxFile) -> Model:
 
 
 def load(model: ModelSource) -> Model:
-    """The IR of an ONNX model, or of a saved IR file."""
-    return _imported(read(model)[0])
+    """The IR of an ONNX model, of a compiled file, or of a saved IR file."""
+    given = read(model)[0]
+    return (isinstance(given, OnnxFile) and carried_ir(given)) or _imported(given)
 
 
 def export(model: Model, filters: FilterMode = "random") -> onnx.ModelProto:
     """The IR as an ONNX model. It has no contract, since nothing has checked it."""
-    return export_model(model, FilterOptions(filters=filters).filters).to_proto()
+    return with_ir(export_model(model, FilterOptions(filters=filters).filters), model).to_proto()
 
 
 def save(model: Model, path: str | os.PathLike[str], filters: FilterMode = "random") -> None:
@@ -55,7 +57,7 @@ def save(model: Model, path: str | os.PathLike[str], filters: FilterMode = "rand
 
 def _stage(model: Model, target: Path, filters: FilterMode, staging: Staging) -> None:
     if _is_onnx(target):
-        export_model(model, filters).save(target, staging)
+        with_ir(export_model(model, filters), model).save(target, staging)
     else:
         with staging.open(target) as stream:
             write_ir(model, stream)

@@ -6,11 +6,13 @@ from functools import cache
 from typing import Any, Unpack
 
 from duacompiler.api.inputs import ModelSource, executor_for, protect, read_compiled, read_source
-from duacompiler.api.steps import HELD_ROWS, hardened, scenario_files
+from duacompiler.api.steps import HELD_ROWS, hardened
+from duacompiler.api.tested import Tested, to_test
 from duacompiler.checking.bounds import fewest_draws
 from duacompiler.checking.comparator import Comparator
 from duacompiler.checking.contract import CONTRACT_KEY, Contract, Evidence
 from duacompiler.checking.criteria import Plan
+from duacompiler.checking.one_chip import check_chip
 from duacompiler.checking.provenance import built_from
 from duacompiler.checking.reference import Reference
 from duacompiler.checking.requirement import Requirement, requirement_of
@@ -21,8 +23,8 @@ from duacompiler.files import staged
 from duacompiler.importing.importer import import_model
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Model, Port, fixed_inputs_in
-from duacompiler.options.keywords import VerifyKeywords
-from duacompiler.options.networks import VerifyOptions
+from duacompiler.options.keywords import RecheckKeywords
+from duacompiler.options.networks import RecheckOptions, VerifyOptions
 from duacompiler.reports.findings import check_fields, mean_fields, stated
 from duacompiler.reports.page import write_reports
 from duacompiler.reports.report import SIZES_KEY, Report, Sizes
@@ -37,21 +39,24 @@ _SPARE_DRAWS = 2  # Times the fewest that can pass, so that a sound network seld
 Imported = Callable[[], Model]  # Most checks never need the source's IR.
 
 
-def verify(source: ModelSource, compiled: ModelSource, **keywords: Unpack[VerifyKeywords]) -> Report:
+def verify(source: ModelSource, compiled: ModelSource, **keywords: Unpack[RecheckKeywords]) -> Report:
     """Checks `compiled` against `source`, with its stored contract unless options override that.
 
     The report's `passed` says whether the contract holds, and is None if there is none. The IR stores no
-    contract, so it is checked against the one that the options state, under every scenario of its faults.
+    contract, so it is checked against the one that the options state. Every corner of the faults' intervals
+    must pass. Options that state faults, or a fault map, test the same network under those.
     """
-    options = VerifyOptions(**keywords)
+    options = RecheckOptions(**keywords)
     provider_name(options.provider)
     (original, _), (file, ir) = read_source(source), read_compiled(compiled)
-    protect(options.report, *original.parts, *file.parts, options.data, options.labels, options.groups)
+    inputs = options.data, options.labels, options.groups, options.fault_map
+    protect(options.report, *original.parts, *file.parts, *inputs)
     _require_same_interface(original, file, manifest_of(file))
     stored = read_metadata(file, CONTRACT_KEY, Contract)
+    tested = to_test(file, ir, options)
     same_source = built_from(original, file, stored.source if stored else None)
     try:
-        report = _checked(original, file, ir, stored, same_source, options)
+        report = _checked(original, file, tested, stored, same_source, options)
     except DuacError as error:
         if same_source:
             raise
@@ -66,13 +71,13 @@ def verify(source: ModelSource, compiled: ModelSource, **keywords: Unpack[Verify
 def _checked(
     source: OnnxFile,
     file: OnnxFile,
-    ir: Model | None,
+    tested: Tested,
     stored: Contract | None,
     same_source: bool,
     options: VerifyOptions,
 ) -> Report:
     ports, imported = list(map(to_port, source.inputs)), cache(lambda: import_model(source))
-    requirement, evidence = _overridden(stored, options)
+    requirement, evidence = _overridden(stored, options, tested.as_built)
     origin = RowSource(ports, requirement, options, generator(options.seed, "verify rows"), evidence)
     if stored:
         evidence = _confirmed(evidence, stored, ports, origin, imported, options.provider)
@@ -95,17 +100,19 @@ def _checked(
         magnitudes = requirement.magnitudes if known else output_scales(imported(), comparator, rows)
         requirement = requirement.with_magnitudes(magnitudes)
         plan = _plan(requirement, evidence, rows, options.draws)
-        files = scenario_files(ir, file, "random") if ir else [file]
-        check = comparator.check(files, rows, requirement, plan, "verify")
+        if tested.fixed and tested.file:
+            check = check_chip(comparator.outputs(tested.file, rows), rows, requirement)
+        else:
+            check = comparator.check(tested.files(), rows, requirement, plan, "verify")
 
     manifest, found = manifest_of(file), check_fields(check, requirement, rows)
     report = stated(requirement, evidence, rows, origin, options.provider, manifest.filters)
-    if manifest.filters == "mean":
+    if manifest.filters == "mean" and tested.as_built:
         found |= mean_fields(comparator.outputs(file, rows), rows, check, requirement)
         report = report.replace(
             inputs=f"{report.inputs}; a mean export has no filters, so every draw is the same"
         )
-    return report.replace(
+    report = report.replace(
         **found,
         **dict(read_metadata(file, SIZES_KEY, Sizes) or {}),
         attempts=1,
@@ -114,7 +121,8 @@ def _checked(
         same_source=same_source,
         fixed_inputs=fixed_inputs_in(file.metadata),
         cpu_fallback=cpu_fallback(file, options.provider),
-    )
+    ).replace(**tested.fields)
+    return report.replace(failure_bound=None, yield_=None, yield_bound=None) if tested.fixed else report
 
 
 def _held_out(
@@ -179,10 +187,13 @@ def _require_same_interface(source: OnnxFile, compiled: OnnxFile, manifest: Mani
         )
 
 
-def _overridden(stored: Contract | None, options: VerifyOptions) -> tuple[Requirement, Evidence]:
+def _overridden(
+    stored: Contract | None, options: VerifyOptions, as_built: bool
+) -> tuple[Requirement, Evidence]:
     """The stored contract with what the options change, and as much of its evidence as then stands."""
     asked, given = requirement_of(options), options.given
     requirement, evidence = (stored.requirement(), stored.evidence()) if stored else (asked, Evidence())
+    evidence = evidence if as_built else _unproved(evidence)
     changes: dict[str, Any] = {
         k: given[k] for k in ("delta", "confidence", "batch", "class_output") if k in given
     }

@@ -9,7 +9,13 @@ import duacompiler
 from duacompiler.ir_schemas.errors import ContractError, DuacError
 from duacompiler.options.boltzmann import BoltzmannOptions
 from duacompiler.options.declaring import Options, switch
-from duacompiler.options.networks import CompileOptions, DrawOptions, OptOptions, VerifyOptions
+from duacompiler.options.networks import (
+    CompileOptions,
+    DrawOptions,
+    OneDrawOptions,
+    OptOptions,
+    RecheckOptions,
+)
 
 if TYPE_CHECKING:
     from duacompiler.reports.report import Report
@@ -30,7 +36,7 @@ class _Summarized(Options):
 class _CompileCommandOptions(CompileOptions, _Summarized): ...
 
 
-class _VerifyCommandOptions(VerifyOptions, _Summarized): ...
+class _VerifyCommandOptions(RecheckOptions, _Summarized): ...
 
 
 def _summarize(report: "Report", verbose: bool) -> int:
@@ -60,6 +66,13 @@ def _run(compiled: str, **options: Any) -> int:
         f"{name!r} {list(y.shape)}" for name, y in duacompiler.run(compiled, **options).items()
     )
     print(f"Wrote {options['output']}: {shapes}")
+    return 0
+
+
+def _draw(compiled: str, **options: Any) -> int:
+    _require_output(options)
+    duacompiler.draw(compiled, **options)
+    print("Wrote", " and ".join(filter(None, [options["output"], options["cells"]])))
     return 0
 
 
@@ -105,6 +118,7 @@ COMMANDS = {
     ),
     "verify": Command("check a compiled model again", ("SOURCE", "COMPILED"), _VerifyCommandOptions, _verify),
     "run": Command("store the outputs of several draws", ("COMPILED",), DrawOptions, _run),
+    "draw": Command("fix one draw, and write it as a plain model", ("COMPILED",), OneDrawOptions, _draw),
     "inspect": Command("print the IR of a model or of a saved IR file", ("FILE",), Options, _inspect),
     "opt": Command(
         "run single passes, and write ONNX (.onnx) or a saved IR file", ("[FILE]",), _OptCommandOptions, _opt

@@ -11,8 +11,8 @@ _GROUPS = {
     "what fails, and how the network is built": (
         "scheme merge topology first_layer zeroth_activation alpha method order literal no_center reduction"
     ),
-    "a chip with stuck cells": "stuck_on noise levels tile layout",
-    "what is written": "filters counts save_ir theta ordering dry_run",
+    "a chip with stuck cells": "stuck_on noise levels tile layout fault_map",
+    "what is written": "filters counts cells save_ir theta ordering dry_run",
 }
 _PLACES = [(title, name) for title, names in _GROUPS.items() for name in names.split()]
 
@@ -27,6 +27,10 @@ _EXAMPLES = {
         "model.onnx model.dropconnect.onnx --data new_rows.npy --epsilon 2% --verbose",
     ),
     "run": ("model.dropconnect.onnx --data rows.npy --draws 10 -o outputs.npz",),
+    "draw": (
+        "model.dropconnect.onnx --seed 7 -o drawn.onnx",
+        "crossbar.onnx --fault-map chip.npz --cells cells.npz -o chip.onnx",
+    ),
     "inspect": ("model.onnx",),
     "opt": ("--list", "model.onnx --drop-rate 0.1 --pass edge-replication:copies=100 -o net.ir"),
     "boltzmann": ("table.csv -o pairwise.onnx", "terms.json --qubo qubo.json"),

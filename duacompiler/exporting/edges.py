@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.lowering import Dtype
+from duacompiler.exporting.lowering import Dtype, Parameters
 from duacompiler.exporting.lowerings import lowering_for
 from duacompiler.exporting.sources import FilterSource
 from duacompiler.ir_schemas.base import Array
@@ -13,9 +13,12 @@ from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.network import Edge
 from duacompiler.ir_schemas.redundancy import wide_grid
 
+# By an edge's output: its weight in a draw, and its bias where that is not the edge's own
+Taps = dict[str, Parameters]
 
-def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool) -> None:
-    """`alone` says that no other edge reads this one's filters."""
+
+def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool, taps: Taps | None = None) -> None:
+    """`alone` says that no other edge reads this one's filters. `taps` gets the edge's parameters."""
     # float16 would round away the small differences between the draws of a block with many copies.
     dtype: Dtype = np.float64 if edge.weight.dtype == np.float64 else np.float32
     widened = edge.weight.dtype != dtype
@@ -23,11 +26,15 @@ def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool) -> None
     x = "".join(edge.inputs)
     if widened and edge.map not in ("embedding", "operand"):
         x = b.cast(x, dtype)
+    drawn: Parameters | None = None
+    sparse = edge.map == "embedding" and alone and edge.droppable
     if edge.filters and (drawn := lowering_for(edge.filters).parameters(source, edge, dtype)):
         y = _linear(b, edge, x, *drawn)
     elif type(source) is FilterSource and (wide := _widened(b, edge, x, dtype)):
         y = wide
-    elif edge.map == "embedding" and alone and edge.droppable and (rows := source.rows(b, edge, x, dtype)):
+    elif sparse and taps is not None and (table := _whole_table(edge, weight, source, dtype)):
+        y, drawn = b("Gather", table, x), (table, None)
+    elif sparse and (rows := source.rows(b, edge, x, dtype)):
         y = b("Mul", b("Gather", _scaled(b, edge, weight, np.ones(()), dtype), x), rows)
     elif edge.wiring:
         y = _wired(b, edge, x, weight, source, dtype)
@@ -35,12 +42,22 @@ def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool) -> None
         scaled = partial(_scaled, source.builder, edge, weight, np.ones(()), dtype)
         filtered = (alone and source.in_blocks(edge, scaled, dtype)) or _filtered(edge, weight, source, dtype)
         y = _affine(b, edge, x, filtered, weight, dtype)
+        drawn = filtered, None
+    if taps is not None and drawn:
+        taps[edge.outputs[0]] = drawn
     if widened:
         b.cast(y, edge.weight.dtype)
     elif edge.map == "operand":
         b("Identity", y)
     b.nodes[-1].output[0] = edge.outputs[0]
     b.nodes[-1].name = edge.name
+
+
+def _whole_table(edge: Edge, weight: Operand, source: FilterSource, dtype: Dtype) -> str | None:
+    """An embedding that is drawn row by row, with all its rows drawn."""
+    b = source.builder
+    rows = source.rows(b, edge, b.name(np.arange(len(edge.weight))), dtype)
+    return rows and b("Mul", _scaled(b, edge, weight, np.ones(()), dtype), rows)
 
 
 def _scaled(b: Builder, edge: Edge, weight: Operand, factor: Array, dtype: Dtype) -> Operand:

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import helper
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.edges import emit_edge
+from duacompiler.exporting.edges import Taps, emit_edge
 from duacompiler.exporting.explicit import ExplicitFilters, filter_inputs
 from duacompiler.exporting.fused import FusedFilters
 from duacompiler.exporting.limits import check_limits
@@ -23,8 +23,11 @@ from duacompiler.runtime.onnx_file import OnnxFile, all_nodes, is_large
 from duacompiler.runtime.protos import make_model, onnx_type, to_tensor
 
 
-def export_model(model: Model, filters: FilterMode = "random") -> OnnxFile:
-    """The model as an ONNX graph whose number of nodes does not depend on any number of copies."""
+def export_model(model: Model, filters: FilterMode = "random", taps: Taps | None = None) -> OnnxFile:
+    """The model as an ONNX graph whose number of nodes does not depend on any number of copies.
+
+    `taps` gets the values that hold each edge's parameters in a draw.
+    """
     check_limits(model, filters)
     names = Names.of(model, nodes=False)
     b = Builder(names)
@@ -37,7 +40,7 @@ def export_model(model: Model, filters: FilterMode = "random") -> OnnxFile:
         source = ExplicitFilters(b, {entry.identity: entry for entry in fed})
     elif filters != "mean":
         source = FusedFilters(b, randomness)
-    _Emitter(model).network(b, model.network, source)
+    _Emitter(model, taps).network(b, model.network, source)
 
     seed = None
     if filters == "seeded":
@@ -75,13 +78,15 @@ def _assemble(model: Model, b: Builder, inputs: list[Port]) -> OnnxFile:
 
 
 class _Emitter:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, taps: Taps | None) -> None:
+        self.taps = taps
         self.readers = Counter(edge.filters.identity for edge in edges(model.network) if edge.filters)
 
     def network(self, b: Builder, network: Network, source: FilterSource) -> None:
         for node in network.nodes:
             if isinstance(node, Edge):
-                emit_edge(b, node, source, alone=not node.filters or self.readers[node.filters.identity] == 1)
+                alone = not node.filters or self.readers[node.filters.identity] == 1
+                emit_edge(b, node, source, alone, self.taps)
             elif isinstance(node, Ensemble):
                 self.ensemble(b, node, source)
             else:

@@ -41,7 +41,7 @@ class _RateKeywords(TypedDict, total=False):
 
 
 class VerifyKeywords(_RateKeywords, _InputKeywords, total=False):
-    """The options of `duac verify`."""
+    """The options that `duac verify` shares with `duac compile`."""
 
     epsilon: float | str | None
     agreement: float | None
@@ -59,6 +59,21 @@ class VerifyKeywords(_RateKeywords, _InputKeywords, total=False):
     report: File | Sequence[File] | None
     scheduler: str | None
     executor: Executor | None
+
+
+class _ChipKeywords(TypedDict, total=False):
+    fault_map: File | Mapping[str, ArrayLike] | None
+
+
+class RecheckKeywords(VerifyKeywords, _ChipKeywords, total=False):
+    """The options of `duac verify`."""
+
+
+class DrawKeywords(_ChipKeywords, _OutputKeywords, total=False):
+    """The options of `duac draw`."""
+
+    seed: int | None
+    cells: File | None
 
 
 class OptKeywords(_RateKeywords, _OutputKeywords, total=False):

@@ -174,6 +174,34 @@ class VerifyOptions(RateOptions, RunOptions):
             raise DuacError(f"{flag(name)} takes effect only with {what}")
 
 
+class ChipOptions(Options):
+    fault_map: Option[Any] = Option(
+        None,
+        file_or_arrays(".npz"),
+        "FILE.npz",
+        "the faults of one tested chip: for a crossbar an array per layer, shaped as its cells, where 0 "
+        "works, -1 is stuck at zero and 1 is stuck on; otherwise the arrays that --filters inputs takes",
+    )
+
+
+class RecheckOptions(VerifyOptions, ChipOptions):
+    """`duac verify`."""
+
+    def check(self) -> None:
+        super().check()
+        self.exclude("fault_map", "drop_rate", "stuck_on", why="the map says which cells or copies fail")
+
+
+class OneDrawOptions(ChipOptions):
+    """`duac draw`."""
+
+    seed = Option(0, whole(0, 2**31 - 1), "S", "a simulated draw (default 0); with --fault-map, the noise")
+    output: Option[Path | None] = Option(None, path(".onnx"), "OUT.onnx", "the model to write")
+    cells: Option[Path | None] = Option(
+        None, path(".npz"), "OUT.npz", "store a crossbar's arrays for this chip"
+    )
+
+
 class FilterOptions(RateOptions):
     scheme: Option[Literal["dropconnect", "node-dropout"]] = choice(
         ("dropconnect", "node-dropout"), "whether single weights fail, or whole units"

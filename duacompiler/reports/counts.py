@@ -9,7 +9,7 @@ import numpy as np
 
 from duacompiler.exporting.explicit import filter_inputs
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.crossbar import WORKS, Crossbar
+from duacompiler.ir_schemas.crossbar import WORKS, Chip, Crossbar
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.redundancy import Grid
@@ -19,7 +19,6 @@ from duacompiler.passes.copy_averaging import random_ensembles
 
 MAX_LAYER_CELLS = 2**27  # Or the rows and columns of a grid
 MAX_CELLS = 2**30
-States = Callable[[Edge], Array]  # A chip's faults in one layer, in the crossbar's `cell_shape`
 
 
 def crossbar_in(edge: Edge) -> Crossbar | None:
@@ -55,14 +54,20 @@ def write_counts(model: Model, stream: IO[bytes]) -> None:
     write_arrays(chain(_counts(model).items(), crossbar_arrays(model)), stream)
 
 
-def crossbar_arrays(model: Model, states: States | None = None) -> Iterator[tuple[str, Array]]:
+def faultless(edge: Edge, crossbar: Crossbar) -> Chip:
+    return crossbar.chip(edge, np.full(crossbar.cell_shape, WORKS, np.int8))
+
+
+def crossbar_arrays(
+    model: Model, chip_of: Callable[[Edge, Crossbar], Chip] = faultless
+) -> Iterator[tuple[str, Array]]:
     """The arrays of one chip, a layer at a time."""
     for edge in droppable_edges(model):
         if not (crossbar := crossbar_in(edge)):
             continue
-        chip = crossbar.chip(edge, states(edge) if states else np.full(crossbar.cell_shape, WORKS, np.int8))
+        chip = chip_of(edge, crossbar)
         rows, columns = crossbar.lines()
-        by_group = {
+        by_group: dict[str, Array | None] = {
             "cells": chip.cells.astype(np.float32),
             "row_scale": crossbar.row_range[:, rows] / crossbar.rows[rows],
             "column_scale": crossbar.column_range[:, columns] / crossbar.columns[columns] * chip.gain,

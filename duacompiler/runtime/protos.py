@@ -16,8 +16,8 @@ def onnx_type(dtype: DTypeLike) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def to_array(tensor: onnx.TensorProto) -> Array:
-    array = numpy_helper.to_array(tensor)
+def to_array(tensor: onnx.TensorProto, folder: str = "") -> Array:
+    array = numpy_helper.to_array(tensor, folder)
     return array.astype(str) if array.dtype == object else array
 
 

@@ -1,5 +1,7 @@
 """Edits to a graph's interface that let a check steer it. None of them changes what a node computes."""
 
+from collections.abc import Iterable
+
 import onnx
 
 from duacompiler.ir_schemas.errors import DuacError
@@ -51,10 +53,12 @@ def with_outputs(file: OnnxFile, names: list[str]) -> OnnxFile:
     return result
 
 
-def part(file: OnnxFile, inputs: list[onnx.ValueInfoProto], outputs: list[str]) -> OnnxFile:
-    """The nodes that lead from `inputs` to `outputs`."""
+def part(
+    file: OnnxFile, inputs: list[onnx.ValueInfoProto], outputs: list[str], known: Iterable[str] = ()
+) -> OnnxFile:
+    """The nodes that lead from `inputs`, and from values that are `known`, to `outputs`."""
     result = with_outputs(file, outputs)
-    graph, given, needed = result.proto.graph, {value.name for value in inputs}, set(outputs)
+    graph, given, needed = result.proto.graph, {*known, *(value.name for value in inputs)}, set(outputs)
     for position in reversed(range(len(graph.node))):
         if any(name in needed and name not in given for name in graph.node[position].output):
             needed |= node_reads(graph.node[position])

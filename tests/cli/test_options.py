@@ -16,6 +16,8 @@ from duacompiler.options.boltzmann import BoltzmannOptions
     [
         (keywords.CompileKeywords, networks.CompileOptions),
         (keywords.VerifyKeywords, networks.VerifyOptions),
+        (keywords.RecheckKeywords, networks.RecheckOptions),
+        (keywords.DrawKeywords, networks.OneDrawOptions),
         (keywords.RunKeywords, networks.DrawOptions),
         (keywords.OptKeywords, networks.OptOptions),
         (keywords.BoltzmannKeywords, BoltzmannOptions),
@@ -33,7 +35,7 @@ def test_a_fault_model_leaves_no_room_for_a_drop_rate(rate):
     faults = Independent(drop_rate=0.1)
     with pytest.raises(DuacError, match="can only mark layers reliable"):
         networks.CompileOptions(faults=faults, drop_rate=rate)
-    assert networks.CompileOptions(faults=faults, drop_rate="fc1=0").drop_rate.by_layer == {"fc1": 0}
+    assert networks.CompileOptions(faults=faults, drop_rate="fc1=0").drop_rate.by_layer == {"fc1": (0, 0)}
 
 
 def test_faults_must_be_a_fault_model():

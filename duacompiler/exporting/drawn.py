@@ -1,0 +1,117 @@
+"""One draw as a plain model. Its weights come from running the export's own nodes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+
+from duacompiler.exporting.builder import Operand
+from duacompiler.exporting.edges import Taps
+from duacompiler.exporting.exporter import export_model
+from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.errors import DuacError
+from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
+from duacompiler.ir_schemas.traversal import Names, edges, has_ensembles, map_edges
+from duacompiler.runtime.freezing import computed, frozen
+from duacompiler.runtime.manifest import FilterMode
+from duacompiler.runtime.onnx_file import OnnxFile
+from duacompiler.runtime.protos import to_array, to_port
+from duacompiler.runtime.session import evaluate
+
+
+@dataclass(frozen=True)
+class Tapped:
+    """An export, and unless its copies are wired or run in a loop, where each edge's parameters are in it."""
+
+    model: Model
+    file: OnnxFile
+    taps: Taps | None
+
+    @classmethod
+    def of(cls, model: Model, filters: FilterMode) -> "Tapped":
+        shared = not has_ensembles(model) and not any(edge.wiring for edge in edges(model.network))
+        taps: Taps | None = {} if shared else None
+        return cls(model, export_model(model, filters, taps), taps)
+
+    def drawn(self, feeds: dict[str, Array]) -> OnnxFile:
+        """The deterministic model that these feeds choose."""
+        if (taps := self.taps) is None:
+            return frozen(self.file, feeds)
+        values = computed(self.file, feeds, (x for pair in taps.values() for x in pair if isinstance(x, str)))
+
+        def value(operand: Operand) -> Array:
+            return values[operand] if isinstance(operand, str) else np.asarray(operand)
+
+        borders: dict[str, tuple[Array, Array]] = {}
+
+        def plain(edge: Edge) -> Edge:
+            weight, own_bias = taps[edge.outputs[0]]
+            drawn, bias = value(weight), edge.bias if own_bias is None else value(own_bias)
+            if edge.center is not None:
+                lost = edge.weight.astype(np.float64) - drawn
+                if edge.has_border:
+                    borders[edge.outputs[0]] = edge.center, lost
+                else:
+                    bias = edge.replace(weight=lost).centered_bias()
+            dtype = edge.weight.dtype
+            bias = None if bias is None else bias.astype(dtype)
+            return edge.replace(weight=drawn.astype(dtype), bias=bias, center=None, filters=None)
+
+        model = map_edges(self.model, plain)
+        return export_model(_with_offsets(model, borders) if borders else model, "mean")
+
+    def gain(self, edge: Edge, feeds: dict[str, Array]) -> float:
+        """A crossbar's gain in a fused draw: the node that divides its number of cells by those that work."""
+        graph, cells = self.file.proto.graph, np.float32(edge.filter_blocks.redundancy.filter_count(edge))
+        counts = {t.name for t in graph.initializer if not t.dims and to_array(t) == cells}
+        weight = self.taps[edge.outputs[0]][0] if self.taps else None
+        needed = {weight} if isinstance(weight, str) else set()
+        for node in reversed(graph.node):
+            if not needed.isdisjoint(node.output):
+                if node.op_type == "Div" and node.input[0] in counts:
+                    return float(computed(self.file, feeds, node.output)[node.output[0]])
+                needed.update(node.input)
+        raise DuacError(f"a seed does not settle the cells of {edge.name!r}; give --fault-map with --cells")
+
+
+def _with_offsets(model: Model, borders: dict[str, tuple[Array, Array]]) -> Model:
+    """Fewer taps meet the centering offsets at a border, so what they give back is a map and not a bias.
+
+    It is a constant where the model fixes the size of the layer's input.
+    """
+    graph = onnx.shape_inference.infer_shapes(export_model(model, "mean").with_references("memory")).graph
+    shapes = {value.name: to_port(value).shape for value in (*graph.input, *graph.value_info, *graph.output)}
+    names, constants = Names.of(model), dict(model.constants)
+
+    def constant(array: Array) -> str:
+        constants[name := names("duac_offset")] = array
+        return name
+
+    def offset(edge: Edge) -> list[AnyNode]:
+        if edge.outputs[0] not in borders:
+            return [edge]
+        center, lost = (array.astype(edge.weight.dtype) for array in borders[edge.outputs[0]])
+        center = center.reshape(1, -1, *[1] * (lost.ndim - 2))
+        nodes: list[Layer] = []
+
+        def add(op: str, *inputs: str, attributes: object = None) -> str:
+            name = names(f"duac_{op}")
+            nodes.append(Layer(name=name, op=op, inputs=inputs, outputs=(name,), attributes=attributes or {}))
+            return name
+
+        op, size = "Conv" if edge.map == "conv" else "ConvTranspose", (shapes.get(edge.inputs[0]) or ())[2:]
+        if size and all(isinstance(n, int) for n in size):
+            add(op, "x", "w", attributes=edge.attributes)
+            image = np.tile(center, (1, 1, *map(int, filter(None, size))))
+            given_back = constant(evaluate(nodes.pop(), [image, lost], model.opsets)[0])
+        else:
+            shape = add("Shape", edge.inputs[0], attributes={"start": 1})
+            one = add("Concat", constant(np.ones(1, np.int64)), shape, attributes={"axis": 0})
+            given_back = add(
+                op, add("Expand", constant(center), one), constant(lost), attributes=edge.attributes
+            )
+        product = edge.replace(outputs=(names("duac_product"),))
+        add("Add", product.outputs[0], given_back)
+        return [product, *nodes[:-1], nodes[-1].replace(outputs=edge.outputs)]
+
+    return map_edges(model, offset).replace(constants=constants)
