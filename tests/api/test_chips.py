@@ -1,0 +1,150 @@
+"""What the compiler says of a crossbar, against chips that are simulated cell by cell."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from scipy import stats
+
+import duacompiler as duac
+from tests.chips import Chips, Fab, Source, layer_names
+from tests.networks import mlp, normal, parse, run, seeded_draws
+from tests.oracles import same_law
+
+FAB = Fab(at_zero=0.1, on=0.03, noise=0.1)
+FAULTS = {"drop_rate": FAB.at_zero, "stuck_on": FAB.on, "noise": FAB.noise, "levels": 8}
+
+
+def padded_cnn():
+    return parse(
+        """cnn (float[N, 2, 3, 3] x) => (float[N, 3] y) {
+            [conv1] a = Conv <pads = [1, 1, 1, 1]> (x, k1, c1)
+            b = Relu (a)
+            [conv2] c = Conv <pads = [1, 0, 0, 0], group = 2> (b, k2)
+            d = Flatten (c)
+            [head] y = Gemm (d, w, bias)
+        }""",
+        k1=normal(4, 2, 3, 3) / 4,
+        c1=normal(4) / 4,
+        k2=normal(2, 2, 2, 2) / 3,
+        w=normal(12, 3) / 3,
+        bias=normal(3),
+    )
+
+
+MODELS = {"dense": (lambda: mlp(6, 8, 3), (6,)), "cnn": (padded_cnn, (2, 3, 3))}
+
+
+@dataclass(frozen=True)
+class Built:
+    """`unseen` are rows that the compiler did not get."""
+
+    folder: Path
+    report: dict
+    chips: Chips
+    unseen: np.ndarray
+
+    def verify(self, **options):
+        paths = self.folder / "source.onnx", self.folder / "compiled.onnx"
+        try:
+            return json.loads(duac.verify(*paths, data=self.unseen, **options).to_json())
+        except duac.ContractError as error:
+            return json.loads(error.report.to_json())
+
+
+def build(folder, kind, fab=FAB, **options):
+    """The inputs are off center, so that offsets matter."""
+    model, rows = MODELS[kind][0](), normal(900, *MODELS[kind][1]) + 1
+    onnx.save(model, folder / "source.onnx")
+    files = {"output": folder / "compiled.onnx", "counts": folder / "counts.npz"}
+    usual = {"data": rows[:600], "epsilon": "15%", "delta": 0.4, "draws": 600, "filters": "seeded"}
+    report = json.loads(duac.compile(model, **files, **usual | options).report.to_json())
+    return Built(folder, report, Chips(Source(model), dict(np.load(files["counts"])), fab), rows[600:])
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def built(request, tmp_path_factory):
+    return build(tmp_path_factory.mktemp("chips"), request.param, **FAULTS)
+
+
+def same_share(report, passed):
+    """Whether the simulated chips that `passed` could come from the report's yield."""
+    good = round(report["yield"] * report["draws"])
+    return stats.fisher_exact([[good, report["draws"] - good], [passed.sum(), (~passed).sum()]]).pvalue > 1e-3
+
+
+def test_the_simulator_computes_the_source_without_cells(built):
+    wanted = run(built.folder / "source.onnx", x=built.unseen)
+    np.testing.assert_allclose(built.chips.source.run(built.unseen), wanted, atol=1e-5)
+
+
+def test_the_arrays_are_cells_on_their_levels_and_positive_scales(built):
+    arrays, pairs = built.chips.arrays, 0
+    for name in layer_names(arrays):
+        cells, steps = arrays[f"{name}.cells"], arrays[f"{name}.cells"] * (FAULTS["levels"] - 1)
+        assert cells.shape[-3:] == (2, len(arrays[f"{name}.rows"]), len(arrays[f"{name}.columns"]))
+        assert 0 <= cells.min() <= cells.max() <= 1
+        np.testing.assert_allclose(steps, steps.round(), atol=1e-5)
+        assert min(arrays[f"{name}.row_scale"].min(), arrays[f"{name}.column_scale"].min()) > 0
+        pairs += cells.size // 2
+    assert pairs == built.report["edges"]
+    assert any(key.endswith(".center") for key in arrays)
+
+
+def test_chips_have_the_reported_yield(built):
+    report, epsilon = built.verify(draws=1500), built.report["epsilon"]["y"]
+    assert 0.5 < report["yield"] < 0.97
+
+    def passed(chips, count):
+        return chips.errors(built.unseen, report["batch"], count) <= epsilon
+
+    found = passed(built.chips, 800)
+    assert same_share(report, found)
+    assert same_share(built.report, found[:300])  # The compile had other rows.
+    assert not same_share(report, passed(replace(built.chips, fab=replace(FAB, on=0.045)), 400))
+
+
+def test_chips_have_the_reported_yield_under_a_loss_of_accuracy(tmp_path):
+    made = build(tmp_path, "dense", **FAULTS)
+    labels = (made.chips.source.run(made.unseen) + normal(300, 3) / 8).argmax(-1)
+    losses = made.chips.losses(made.unseen, labels, 600)
+    limit = np.quantile(losses, 0.7, method="lower") + 1 / 6  # Between two whole numbers of rows
+    report = made.verify(labels=labels, accuracy_loss=float(limit), draws=1000)
+    assert same_share(report, losses <= limit)
+    assert not same_share(report, losses <= limit - 1.5)
+
+
+def test_the_yield_in_intervals_is_that_of_the_worst_corner(tmp_path):
+    made = build(tmp_path, "dense", **FAULTS | {"drop_rate": "0.02..0.1", "stuck_on": "0..0.03"})
+    report, epsilon = made.verify(draws=1000), made.report["epsilon"]["y"]
+    corners = (replace(made.chips, fab=fab) for fab in (FAB, replace(FAB, at_zero=0.02, on=0)))
+    worst, mildest = (chips.errors(made.unseen, report["batch"], 600) <= epsilon for chips in corners)
+    assert same_share(report, worst)
+    assert not same_share(report, mildest)
+
+
+@pytest.mark.parametrize(
+    ("kind", "fab", "wrong", "options"),
+    [
+        ("dense", FAB, replace(FAB, on=0.07), FAULTS),
+        ("cnn", FAB, replace(FAB, on=0.07), FAULTS),
+        ("dense", Fab(noise=0.2), Fab(noise=0.27), {"noise": 0.2}),
+        # Few cells are stuck, so that the tail is all that there is.
+        ("dense", Fab(on=0.002), Fab(on=0.005), {"stuck_on": 0.002, "copies": 2, "epsilon": "99%"}),
+    ],
+)
+def test_the_export_has_the_law_of_the_chips(tmp_path, kind, fab, wrong, options):
+    made = build(tmp_path, kind, fab, **options | {"draws": 100})
+    x = made.unseen[:2]
+
+    def views(outputs):
+        """Single outputs, a sum that shows how they vary together, and the largest error."""
+        flat = (outputs - made.chips.source.run(x)).reshape(len(outputs), -1)
+        return flat[:, 0], flat[:, -1], flat.sum(axis=1), np.abs(flat).max(axis=1)
+
+    exported = views(seeded_draws(tmp_path / "compiled.onnx", 3000, x=x))
+    assert all(map(same_law, views(made.chips.outputs(x, 1500)), exported))
+    assert not all(map(same_law, views(replace(made.chips, fab=wrong).outputs(x, 600)), exported))
