@@ -13,6 +13,7 @@ DEFAULT = (
     "pretrained",
     "confidence",
     "growth",
+    "hardware",
     "real_models",
 )
 

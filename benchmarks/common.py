@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 ROOT = Path(__file__).parent.parent
 SCRATCH = ROOT / "build" / "benchmarks"
 DUAC = (sys.executable, "-m", "duacompiler")
+CROSSBAR = {"drop_rate": "0.06..0.12", "stuck_on": "0.012..0.0233", "noise": 0.05, "levels": 32}
 
 
 def scratch(name: str) -> Path:
@@ -82,3 +84,13 @@ def table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
         print(lines[-1], flush=True)
     print()
     return "\n".join(lines)
+
+
+def write_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Prints a table, and puts it in place of the one in docs/growth.md that has the same header."""
+    found, page = table(header, rows), ROOT / "docs" / "growth.md"
+    old = rf"(?m)^{re.escape(line(header))}\n(\|.*\n)*"
+    text, count = re.subn(old, lambda _: found + "\n", page.read_text("utf-8"))
+    if count != 1:
+        raise SystemExit(f"{page} must have one table with this header, and has {count}.")
+    page.write_text(text, "utf-8")

@@ -1,11 +1,10 @@
-"""Growth by model, scheme, drop rate and contract. Writes the table of docs/growth.md."""
+"""Growth by model, scheme, drop rate and contract. Writes the first table of docs/growth.md."""
 
-import re
 import statistics
 from collections.abc import Iterator
 
 import duacompiler as duac
-from benchmarks.common import ROOT, manifest, real_model, table
+from benchmarks.common import manifest, real_model, write_table
 
 COLUMNS = {
     "Dropconnect 0.5, ε": {},
@@ -33,7 +32,4 @@ def rows() -> Iterator[list[str]]:
 
 
 def run() -> None:
-    page, found = ROOT / "docs" / "growth.md", table(["Model", "ε", "Saving", *COLUMNS], rows())
-    page.write_text(
-        re.sub(r"(?m)^\| Model .*\n(\|.*\n)*", found + "\n", page.read_text("utf-8"), count=1), "utf-8"
-    )
+    write_table(["Model", "ε", "Saving", *COLUMNS], rows())

@@ -3,15 +3,19 @@
 import json
 from collections.abc import Iterator
 
-from benchmarks.common import DUAC, process, scratch, table
+from benchmarks.common import CROSSBAR, DUAC, process, scratch, table
 from benchmarks.models import minilm, resnet
 
 EASIER = ("--drop-rate", "0.1", "--epsilon", "5%")
+ON_CROSSBAR = (
+    *(word for name, value in CROSSBAR.items() for word in ("--" + name.replace("_", "-"), str(value))),
+    *("--agreement", "0.95"),
+)
 
 
 def rows() -> Iterator[list[object]]:
     output, report = scratch("pretrained.onnx"), scratch("pretrained.json")
-    for make, options in ((minilm, EASIER), (resnet, ()), (resnet, EASIER)):
+    for make, options in ((minilm, EASIER), (resnet, ()), (resnet, EASIER), (resnet, ON_CROSSBAR)):
         subject = make()
         whole, peak = process(
             *DUAC, "compile", subject.path, "--data", subject.data, *options, "-o", output, "--report", report
