@@ -60,7 +60,7 @@ def at_corner(r: Report) -> str:
 
 def growth(r: Report) -> str:
     if r.crossbar:
-        each = f"{factor(r.growth)} pair{'s' * (r.growth != 1)} a weight"
+        each = f"{factor(r.growth)} pair{'s' * (factor(r.growth) != '1')} a weight"
         tiles = f", in {amount(r.tiles)} tile{'s' * (r.tiles > 1)}" if r.tiles else ""
         return f"{amount(r.edges)} pairs of cells, {each}{tiles}"
     text = f"{amount(r.edges)} edges"

@@ -41,13 +41,15 @@ def _sweep(report: Report) -> Iterator[str]:
     rate = "share of stuck cells" if report.crossbar else "drop rate"
     text = f"Each network is as it was built, on hardware with another {rate}. "
     if band:
-        text += "The shading shows what the contract was checked for. "
+        text += "The shading shows the rates that were stated, and every network has measured gains. "
         text += "Cells stick at zero and on in the proportion of the highest stated rates. " * report.crossbar
     else:
         text += "The assumed rate is in the middle, and every step away from it is ten times the last. "
     text += "Neither of the other two networks has centering offsets. " * any(
         x.centered for x in report.layers
     )
+    if len({layer.drop_rate for layer in report.layers}) > 1:
+        text += "The axis is for the layer with the highest rate, and the others move by as much. "
     fewest = min(point.draws for point in report.sweep)
     yield f"<h2>At other fault rates</h2><p>{text}Each point has {fewest} {what} or more.</p>"
     limit = "stay within the error reached" if report.passed is None and report.draws else "meet the contract"
