@@ -25,7 +25,7 @@ from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.storage import write_ir
 from duacompiler.options.keywords import CompileKeywords
 from duacompiler.options.networks import CompileOptions
-from duacompiler.reports.counts import write_counts
+from duacompiler.reports.counts import require_listable, write_counts
 from duacompiler.reports.page import write_reports
 from duacompiler.reports.report import Report
 from duacompiler.reports.summary import summarize
@@ -92,6 +92,8 @@ def _compiled(
     source: OnnxFile, ir: Model | None, options: CompileOptions, executor: Executor | None
 ) -> Compiled:
     request = import_request(source, ir, options)
+    if options.counts:  # Sized counts are known only later, and are refused before anything is written.
+        require_listable(request.construction.build(request.plain, request.copies or 1))
     rows = split_rows(request, options, executor)
     request = calibrate(request, rows)
     schedule = schedule_checks(request, rows, options)

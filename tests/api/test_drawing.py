@@ -9,6 +9,7 @@ import pytest
 from onnx import numpy_helper
 
 import duacompiler as duac
+from duacompiler.ir_schemas.faults import Uncertain
 from duacompiler.runtime import onnx_file
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -134,3 +135,18 @@ def test_verify_checks_every_corner_and_refuses_what_takes_no_effect():
     assert not duac.verify(DENSE, compiled, drop_rate="0.1..0.5", **rows).passed
     with pytest.raises(duac.DuacError, match="only with a crossbar"):
         duac.verify(DENSE, compiled, levels=8, **rows)
+    with pytest.raises(duac.DuacError, match="without its IR"):
+        duac.verify(STORED / "source.onnx", STORED / "compiled_v1.onnx", drop_rate=0.1)
+
+
+def test_a_file_fails_where_only_the_low_end_of_its_interval_does():
+    ir = duac.opt(DENSE, passes="edge-replication:copies=10000", drop_rate=0.5)
+    law = Uncertain(lowest=0.2, drop_rate=0.5)  # The scale stays the one for 0.5.
+    unsure = duac.map_edges(ir, lambda edge: edge.replace(filters=edge.filters.replace(law=law)))
+    assert [duac.verify(DENSE, duac.export(m), epsilon="10%").passed for m in (ir, unsure)] == [True, False]
+
+
+def test_too_many_cells_to_list_are_refused(tmp_path):
+    with pytest.raises(duac.TooLargeError, match="to list"):
+        duac.compile(DENSE, copies=10**7, counts=tmp_path / "c.npz", **CHIP)
+    assert not list(tmp_path.iterdir())
