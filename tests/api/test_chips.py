@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import duacompiler as duac
-from tests.chips import Chips, Fab, Source, layer_names
+from tests.chips import Chips, Fab, Source, layer_names, with_gain
 from tests.networks import mlp, normal, parse, run, seeded_draws
 from tests.oracles import same_law
 
@@ -148,3 +148,45 @@ def test_the_export_has_the_law_of_the_chips(tmp_path, kind, fab, wrong, options
     exported = views(seeded_draws(tmp_path / "compiled.onnx", 3000, x=x))
     assert all(map(same_law, views(made.chips.outputs(x, 1500)), exported))
     assert not all(map(same_law, views(replace(made.chips, fab=wrong).outputs(x, 600)), exported))
+
+
+def test_a_drawn_chip_computes_what_its_cells_do(built, duac_cli):
+    """Without a seed, a tested chip is drawn without its noise."""
+    quiet, rng = replace(built.chips, fab=Fab()), np.random.default_rng(1)
+    fault_map, other = (FAB.fault_map(quiet.arrays, rng) for _ in range(2))
+    np.savez("map.npz", **fault_map)
+    files = "--fault-map", "map.npz", "--cells", "cells.npz", "-o", "chip.onnx"
+    assert duac_cli("draw", built.folder / "compiled.onnx", *files)[0] == 0
+    cells, found = dict(np.load("cells.npz")), run("chip.onnx", x=built.unseen)
+    assert cells.keys() == quiet.arrays.keys()
+    for key, wanted in with_gain(quiet.arrays, fault_map).items():
+        np.testing.assert_allclose(cells[key], wanted, rtol=1e-5)
+    own = replace(quiet, program=lambda *_: cells)
+    np.testing.assert_allclose(found, own.run(built.unseen, rng, fault_map), atol=1e-4)
+    assert np.abs(found - own.run(built.unseen, rng, other)).max() > 0.05
+
+
+def test_chips_can_be_programmed_one_by_one(built, tmp_path):
+    def program(_, fault_map):
+        duac.draw(built.folder / "compiled.onnx", fault_map=fault_map, cells=tmp_path / "cells.npz")
+        return dict(np.load(tmp_path / "cells.npz"))
+
+    found = replace(built.chips, program=program).outputs(built.unseen, 3)
+    np.testing.assert_allclose(found, built.chips.outputs(built.unseen, 3), atol=1e-5)
+
+
+def test_one_tested_chip_has_the_reported_yield_over_its_noise(built):
+    rng, wanted = np.random.default_rng(2), built.chips.source.run(built.unseen[:32])
+    fault_map, other = (FAB.fault_map(built.chips.arrays, rng) for _ in range(2))
+
+    def errors(faults):
+        return np.array(
+            [np.abs(built.chips.run(built.unseen[:32], rng, faults) - wanted).max() for _ in range(300)]
+        )
+
+    own = errors(fault_map)
+    epsilon = float(np.median(own))
+    same_rows = replace(built, unseen=built.unseen[:32])
+    report = same_rows.verify(fault_map=fault_map, epsilon=epsilon, draws=400)
+    assert same_share(report, own <= epsilon)
+    assert not same_share(report, errors(other) <= epsilon)
