@@ -53,6 +53,15 @@ def draws_are(r: Report) -> str:
     return "chips" if r.crossbar else "draws"
 
 
+def scope_of(r: Report) -> str:
+    """The draws that a promise speaks of. A tested chip without noise has only one."""
+    if r.draws and r.failure_bound is None:
+        return "on this chip" + f", for all but {percent(r.delta, 6)} of inputs and batches" * (
+            not r.by_class
+        )
+    return f"in all but {percent(r.delta, 6)} of {draws_are(r)}"
+
+
 def at_corner(r: Report) -> str:
     """A failed check stops at the first corner that fails."""
     return f" at the weakest of {r.corners} corners{' tried' * (r.passed is False)}" * (r.corners > 1)
@@ -80,7 +89,7 @@ def class_would_do(r: Report) -> bool:
 
 
 def _promise(r: Report) -> Iterator[str]:
-    start = f"in all but {percent(r.delta, 6)} of {draws_are(r)}"
+    start = scope_of(r)
     if r.exact:
         yield f"{start}, the values of {quoted(r.watched_outputs)} are the source's own, up to rounding"
     elif r.required_agreement is not None:
@@ -119,8 +128,9 @@ def _evidence(r: Report) -> Iterator[str]:
     rows, sure = f"{r.rows_per_draw:,} rows", f"({percent(r.confidence, 6)} confidence)"
     failed = f"{r.failures:,} of {r.draws:,} draws{f' of {rows}' * (not r.by_class)} failed"
     if r.crossbar:
+        kind = "tested" if r.failure_bound is None else "simulated"
         verb = "stay within that error" if r.passed is None else "work"
-        failed = f"{r.draws - r.failures:,} of {r.draws:,} simulated chips {verb}"
+        failed = f"{r.draws - r.failures:,} of {r.draws:,} {kind} chips {verb}"
         failed += f" on {rows} each" * (not r.by_class)
     failed += at_corner(r)
     if r.proved_bound is not None:

@@ -16,6 +16,7 @@ from duacompiler.reports.headlines import (
     percent,
     points,
     quoted,
+    scope_of,
     would_pass,
 )
 from duacompiler.reports.report import Report
@@ -31,7 +32,7 @@ def verdict(report: Report) -> str:
 
 def _promise(r: Report) -> Iterator[Fact]:
     label = "Reached" if r.passed is None and r.draws else "Contract"
-    start = f"in all but {percent(r.delta, 6)} of {draws_are(r)}"
+    start = scope_of(r)
     if r.required_agreement is not None:
         share = percent(r.required_agreement, 6)
         text = f"{start}, the class in {quoted(r.watched_outputs)} is the source's"
@@ -69,7 +70,8 @@ def _check(r: Report) -> Iterator[Fact]:
     if r.proved_bound is not None and r.passed:
         yield "Check", f"{text}, which is consistent with the proof"
     elif r.draws:
-        text += f", so the failure rate is at most {percent(r.failure_bound)}"
+        if r.failure_bound is not None:  # One tested chip bounds no share of chips.
+            text += f", so the failure rate is at most {percent(r.failure_bound)}"
         if r.row_draws:
             text += f"; on single rows {r.row_failures:,} of {r.row_draws:,}"
             text += f", at most {percent(r.row_failure_bound)}"
