@@ -72,7 +72,7 @@ class AttachFilters(Pass):
             raise self.refuse("the model has higher-order edges; run pairwise-reduction first")
         layers = [node for node in walk(model.network) if isinstance(node, Layer)]
         opaque = [layer for layer in layers if layer.holds_weights]
-        laws = self._laws([node.name for node in (*edges(model.network), *opaque)])
+        laws = self.laws([node.name for node in (*edges(model.network), *opaque)])
         _require_filterable(layers, [layer for layer in opaque if not laws[layer.name].reliable])
         custom = {name: group for group in self.custom for name in group.blocks}
         if unknown := custom.keys() - {edge.name for edge in edges(model.network)}:
@@ -89,7 +89,7 @@ class AttachFilters(Pass):
             raise DuacError("no weight is left to filter: the model has none, or every drop rate is 0")
         return result
 
-    def _laws(self, names: list[str]) -> dict[str, FaultModel]:
+    def laws(self, names: list[str]) -> dict[str, FaultModel]:
         laws = dict.fromkeys(names, self.law or Independent(drop_rate=self.drop_rate))
         for pattern, rate in self.rates.items():
             matches = [pattern] if pattern in laws else [name for name in names if _matches(name, pattern)]

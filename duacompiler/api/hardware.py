@@ -50,7 +50,7 @@ def under_stated_faults(model: Model, options: VerifyOptions) -> Model:
     laws = AttachFilters(
         law=drops(rates.default) if rates.stated else unchanged,
         rates={layer: drops(rate) for layer, rate in rates.by_layer.items()},
-    )._laws([edge.name for edge in found])
+    ).laws([edge.name for edge in found])
 
     def change(edge: Edge) -> Edge:
         if not edge.droppable:

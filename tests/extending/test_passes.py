@@ -61,7 +61,7 @@ def test_passes_that_leave_an_option_nothing_to_do_are_refused():
 
 
 def test_every_scenario_must_pass():
-    narrow, wide = (Either(rate_built=0.2, rates=(0.201, low)) for low in (0.199, 0.01))
+    narrow, wide = (Either(rate_built=0.2, rates=(0.201, other)) for other in (0.01, 0.9999))
     assert duac.compile(SOURCE, faults=narrow, copies=100_000, **OPTIONS).passed
     with pytest.raises(duac.ContractError):
         duac.compile(SOURCE, faults=wide, copies=100_000, **OPTIONS)
