@@ -132,12 +132,7 @@ class Crossbar(Redundancy):
         ranges = (self.row_range, (groups, inputs)), (self.column_range, (groups, outputs))
         if not all(r.shape == shape and np.all((r > 0) & (r < np.inf)) for r, shape in ranges):
             raise ValueError("a crossbar needs a positive range for each input and output of each group")
-        if edge.center is not None or (
-            self.center is not None and not (can_center(edge) and self.center.shape == (groups, inputs))
-        ):
-            raise ValueError(
-                "a crossbar holds its own offsets, one for each input of a matrix or convolution"
-            )
+        check_center(edge, self.center)
 
     @property
     def reliable_parts(self) -> tuple[str, ...]:
@@ -174,6 +169,10 @@ class Crossbar(Redundancy):
     def pairs(self) -> Array:
         """By input and output."""
         return np.outer(self.rows.astype(np.float64), self.columns)
+
+    @property
+    def most_pairs(self) -> int:
+        return int(self.rows.max()) * int(self.columns.max())
 
     @property
     def unit(self) -> Array:
@@ -276,6 +275,12 @@ def tile_count(rows: int, columns: int, tile: tuple[int, int]) -> int:
 def can_center(edge: "Edge") -> bool:
     """Whether an offset on the inputs of the edge's matrices comes back as a plain bias."""
     return edge.is_matrix or edge.map == "conv"
+
+
+def check_center(edge: "Edge", center: Array | None) -> None:
+    fits = center is None or (can_center(edge) and center.shape == Matrices.of(edge).shape[:2])
+    if edge.center is not None or not fits:
+        raise ValueError("such a layer holds its own offsets, one for each input of a matrix or convolution")
 
 
 def offset_bias(edge: "Edge", center: Array | None, weights: Array) -> Array | None:

@@ -10,10 +10,11 @@ from duacompiler.ir_schemas.base import Array, Record, broadcasts
 from duacompiler.ir_schemas.crossbar import Cells, Crossbar
 from duacompiler.ir_schemas.faults import FaultModel, Independent, Joint, Multipliers, Uncertain
 from duacompiler.ir_schemas.redundancy import Copies, Gated, Grid, Max, Mean
+from duacompiler.ir_schemas.repair import Repaired, RepairedCrossbar
 
 # The kinds that a saved file can hold
 Law = Independent | Uncertain | Joint | Multipliers | Cells
-AnyRedundancy = Mean | Grid | Max | Gated | Crossbar
+AnyRedundancy = Mean | Grid | Max | Gated | Crossbar | Repaired | RepairedCrossbar
 
 
 class FilterBlocks(Record):

@@ -17,7 +17,7 @@ class Matrices:
     """A weight, reshaped to `split` and with its axes in `order`, reads as `shape`: groups, inputs, outputs.
 
     A convolution's inputs are its channels and kernel positions. A transposed one turns each input into a
-    patch, so the kernel positions are among its outputs. Each direction of a recurrent matrix is a group.
+    patch, so the kernel positions are among its outputs. The recurrent weights of each direction are a group.
     """
 
     weight: tuple[int, ...]

@@ -84,6 +84,7 @@ class Redundancy(Record):
     """A block's weights are multiplied by `scale` and by what the filters of its `copies` merge to."""
 
     has_mean_mode: ClassVar[bool] = True
+    repairs: ClassVar[bool] = False  # Whether each chip is programmed around its own faults
     shareable: ClassVar[bool] = True  # Whether several edges can read one draw
 
     copies: Copies = Copies()
@@ -207,15 +208,8 @@ class Grid(Mean):
 
     @classmethod
     def of(cls, edge: "Edge", rows: Array, columns: Array) -> "Grid":
-        """Scaled as `FilterBlocks.averaged` scales. The counts may have at most 256 different products."""
-        (by_row, row_of), (by_column, column_of) = (
-            np.unique(n, return_inverse=True) for n in (rows, columns)
-        )
-        products = Copies.of(np.outer(by_row.astype(object), by_column.astype(object)))
-        assert products.rungs is not None
-        rungs = np.ascontiguousarray(Matrices.of(edge).back(products.rungs[row_of][:, column_of]))
-        copies = products.replace(rungs=rungs if len(products.ladder) > 1 else None)
-        mean = edge.filter_blocks.averaged(copies).redundancy
+        """Scaled as `FilterBlocks.averaged` scales."""
+        mean = edge.filter_blocks.averaged(line_copies(edge, rows, columns)).redundancy
         return cls(**dict(mean) | {"kind": "grid", "rows": rows, "columns": columns})
 
     @property
@@ -227,6 +221,15 @@ class Grid(Mean):
 
     def describe(self) -> str:
         return f"{super().describe()}, {self.rows.sum():,} rows by {self.columns.sum():,} columns"
+
+
+def line_copies(edge: "Edge", rows: Array, columns: Array) -> Copies:
+    """The copies of each weight. The counts may have at most 256 different products."""
+    (by_row, row_of), (by_column, column_of) = (np.unique(n, return_inverse=True) for n in (rows, columns))
+    products = Copies.of(np.outer(by_row.astype(object), by_column.astype(object)))
+    assert products.rungs is not None
+    rungs = np.ascontiguousarray(Matrices.of(edge).back(products.rungs[row_of][:, column_of]))
+    return products.replace(rungs=rungs if len(products.ladder) > 1 else None)
 
 
 def wide_grid(edge: "Edge") -> Grid | None:

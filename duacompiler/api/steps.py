@@ -174,6 +174,7 @@ def schedule_checks(request: Request, rows: Rows, options: CompileOptions) -> Sc
         held.independent,
         attempts,
         options.draws,
+        request.construction.patience,
     )
 
 

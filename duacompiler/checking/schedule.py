@@ -72,6 +72,7 @@ class Schedule:
     independent_rows: int
     most_attempts: int
     given_draws: int | None
+    patience: float = 1
 
     @property
     def risks(self) -> list[float]:
@@ -87,7 +88,7 @@ class Schedule:
     def draws(self, model: Model) -> int:
         """More draws buy a smaller network, so a check takes as many as a few seconds allow."""
         least = round(_SPARE_DRAWS * fewest_draws(self.requirement.draw_rate(self.proved), min(self.risks)))
-        seconds = self.requirement.check_seconds
+        seconds = max(self.requirement.check_seconds, self.patience * Requirement.check_seconds)
         count = self.given_draws or affordable(seconds, self.draw_seconds(model), least, _MOST_DRAWS)
         bodies = check_limits(model, "seeded").bodies
         if bodies * count > _MOST_BODY_RUNS and bodies > _FEW_BODIES:

@@ -11,7 +11,7 @@ _GROUPS = {
     "what fails, and how the network is built": (
         "scheme merge topology first_layer zeroth_activation alpha method order literal no_center reduction"
     ),
-    "a chip with stuck cells": "stuck_on noise levels tile layout fault_map",
+    "a chip with stuck cells": "stuck_on noise levels tile layout repair fault_map",
     "what is written": "filters counts cells save_ir theta ordering dry_run",
 }
 _PLACES = [(title, name) for title, names in _GROUPS.items() for name in names.split()]

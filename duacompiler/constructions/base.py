@@ -49,6 +49,7 @@ class Construction(ABC):
     `plain` is always the source with one copy of each filter, as `attach` returned it.
     """
 
+    patience: ClassVar[float] = 1  # Times the usual seconds that draws may take, where more save many edges
     covers_box: ClassVar[bool] = False  # Whether it speaks of all of `--range`, even where there are data
 
     def __str__(self) -> str:

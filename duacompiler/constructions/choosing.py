@@ -2,11 +2,13 @@
 
 from duacompiler.constructions.base import Construction
 from duacompiler.constructions.crossbar import BlindCrossbar
+from duacompiler.constructions.crossbar_repair import CrossbarRepair
 from duacompiler.constructions.first_layer import FirstLayer, Kept, Precomposed
 from duacompiler.constructions.grid import GridReplication
 from duacompiler.constructions.levels import WiredReplication
 from duacompiler.constructions.max_merge import MaxMerge
 from duacompiler.constructions.proved import ProvedReplication
+from duacompiler.constructions.repair import DropRepair, ProvedRepair
 from duacompiler.constructions.shared import SharedReplication
 from duacompiler.constructions.subsets import Subsets
 from duacompiler.ir_schemas.errors import DuacError
@@ -28,14 +30,17 @@ def choose_construction(options: CompileOptions) -> Construction:
         "keep": Kept(),
         "precompose": Precomposed(options.zeroth_activation, options.alpha),
     }[options.first_layer]
-    if options.crossbar:
-        return BlindCrossbar(
-            first=first, center=not options.no_center, levels=options.levels, tile=options.tile
+    center = not options.no_center
+    if options.crossbar and options.repair:
+        return CrossbarRepair(first=first, center=center, levels=options.levels, tile=options.tile)
+    if options.repair:
+        return (ProvedRepair if options.prove else DropRepair)(
+            first=first, center=center, grid=options.layout == "grid"
         )
+    if options.crossbar:
+        return BlindCrossbar(first=first, center=center, levels=options.levels, tile=options.tile)
     if options.layout == "grid":
-        return GridReplication(first=first, center=not options.no_center)
+        return GridReplication(first=first, center=center)
     if options.topology != "shared":
         return WiredReplication(first=first, topology=options.topology)
-    return (ProvedReplication if options.prove else SharedReplication)(
-        first=first, center=not options.no_center
-    )
+    return (ProvedReplication if options.prove else SharedReplication)(first=first, center=center)

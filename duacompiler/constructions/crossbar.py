@@ -20,7 +20,6 @@ from duacompiler.sizing.gauge import Gauge
 from duacompiler.sizing.lines import Layout, any_count
 from duacompiler.sizing.ranges import Ranges
 from duacompiler.sizing.search import Family
-from duacompiler.sizing.sensitivity import Sensitivity
 
 _ROUNDS = 3  # Of counts and ranges in turn. More shrink a network by about 1%.
 _SCALE_STEP = 4  # Ranges change slowly with the scale, so one fit serves scales within this factor.
@@ -57,10 +56,9 @@ class BlindCrossbar(GridReplication):
     def family(self, gauge: Gauge) -> Family:
         edges = droppable_edges(gauge.plain)
         found = weight_sensitivities(gauge, [edge.name for edge in edges if self.center and can_center(edge)])
-        centers = [_by_input(s) for s in found]
         covering = [
-            Ranges.covering(view.view(edge.weight), view.view(_by_weight(s)), cells_of(edge), self.levels)
-            for edge, s, view in zip(edges, found, map(Matrices.of, edges), strict=True)
+            Ranges.covering(Matrices.of(edge).view(edge.weight), harm, cells_of(edge), self.levels)
+            for edge, (harm, _) in zip(edges, found, strict=True)
         ]
 
         def layouts_of(ranges: Sequence[Ranges], copies: Sequence[float]) -> list[Layout]:
@@ -85,7 +83,7 @@ class BlindCrossbar(GridReplication):
         def build(scale: float) -> Model:
             ranges, layouts = fitted(round(math.log(scale, _SCALE_STEP)))
             lines = (layout.at(unit_price / scale**2, self.tile) for layout in layouts)
-            parts = zip(edges, ranges, lines, centers, strict=True)
+            parts = zip(edges, ranges, lines, (center for _, center in found), strict=True)
             return with_redundancy(
                 gauge.plain, {e.name: self._crossbar(r, at.rows, at.columns, c) for e, r, at, c in parts}
             )
@@ -99,19 +97,16 @@ def cells_of(edge: Edge) -> Cells:
     return law
 
 
-def weight_sensitivities(gauge: Gauge, centered: Sequence[str] = ()) -> list[Sensitivity]:
-    """Gradients by weights do not depend on the faults, so plain drops stand in for those."""
+def weight_sensitivities(gauge: Gauge, centered: Sequence[str]) -> list[tuple[Array, Array | None]]:
+    """By layer, as its matrices hold them: the mean squared gradient by each weight, and each input's offset.
+
+    Those do not depend on the faults, so plain drops stand in.
+    """
     stand_in = with_faults(gauge.plain, lambda filters: filters.replace(law=Independent(drop_rate=0.5)))
-    return lifted(gauge.sensitivities(centered, by_weight=True, plain=stand_in))
-
-
-def _by_weight(s: Sensitivity) -> Array:
-    assert s.by_weight is not None
-    return np.asarray(s.by_weight, np.float32)
-
-
-def _by_input(s: Sensitivity) -> Array | None:
-    """Each unit's offset, for every row of the matrices that reads it."""
-    if s.center is None:
-        return None
-    return np.ascontiguousarray(Matrices.of(s.edge).view(s.center[s.edge.input_units()])[..., 0])
+    found = []
+    for s in lifted(gauge.sensitivities(centered, by_weight=True, plain=stand_in)):
+        assert s.by_weight is not None
+        view = Matrices.of(s.edge).view
+        center = None if s.center is None else view(s.center[s.edge.input_units()])[..., 0].copy()
+        found.append((view(s.by_weight).astype(np.float32, copy=False), center))
+    return found

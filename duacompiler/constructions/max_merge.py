@@ -19,6 +19,12 @@ def loss_bound(model: Model) -> float:
     return sum(f.redundancy.loss_bound(f) for f in filters)
 
 
+def exactness(model: Model, requirement: Requirement) -> Proved | None:
+    """The proof of a network that is the source itself in all but δ of draws, if it is."""
+    bound = max(map(loss_bound, scenarios(model)))
+    return Proved(bound, exact=True) if requirement.binding and bound <= requirement.delta else None
+
+
 class MaxMerge(Construction):
     def __str__(self) -> str:
         return "shared replication, max merge"
@@ -37,5 +43,4 @@ class MaxMerge(Construction):
     def proof(
         self, plain: Model, copies: Counts | None, requirement: Requirement, shapes: Shapes
     ) -> Proved | None:
-        bound = max(map(loss_bound, scenarios(self.build(plain, copies or 1))))
-        return Proved(bound, exact=True) if requirement.binding and bound <= requirement.delta else None
+        return exactness(self.build(plain, copies or 1), requirement)

@@ -36,9 +36,31 @@ def crossbar_of(edge: Edge) -> tuple[Crossbar, Cells]:
     return filters.redundancy, filters.law
 
 
-def outer_product(b: Builder, by_input: Array, by_output: Array) -> str:
+def _outer(b: Builder, by_input: Array, by_output: Array) -> str:
     """[groups, inputs, outputs], which a runtime folds, so that the file holds only the two factors."""
     return b("Mul", by_input.astype(F)[..., None], by_output.astype(F)[..., None, :])
+
+
+def pairs_of(b: Builder, crossbar: Crossbar) -> str:
+    return _outer(b, crossbar.rows[None], crossbar.columns[None])
+
+
+def unit_of(b: Builder, crossbar: Crossbar) -> str:
+    return _outer(
+        b, crossbar.row_range / np.maximum(crossbar.rows, 1), crossbar.column_range / crossbar.columns
+    )
+
+
+def as_matrices(b: Builder, edge: Edge, values: Operand) -> str:
+    """`Matrices.view`, in float32."""
+    view = Matrices.of(edge)
+    return b.reshape(b("Transpose", b.reshape(b.cast(values, F), *view.split), perm=view.order), *view.shape)
+
+
+def as_weight(b: Builder, edge: Edge, matrices: Operand, dtype: Dtype) -> str:
+    view = Matrices.of(edge)
+    turned = b("Transpose", b.reshape(matrices, *view.turned), perm=view.inverse)
+    return b.cast(b.reshape(turned, *view.weight), dtype)
 
 
 def drawn_tally(
@@ -83,8 +105,7 @@ def parameters_of(
 ) -> Parameters:
     """The weight and the bias of a layer whose float32 matrices read their inputs less `center`."""
     view = Matrices.of(edge)
-    turned = b("Transpose", b.reshape(matrices, *view.turned), perm=view.inverse)
-    weight, bias = b.cast(b.reshape(turned, *view.weight), dtype), edge.bias
+    weight, bias = as_weight(b, edge, matrices, dtype), edge.bias
     if center is None:
         return weight, None if bias is None else bias.astype(dtype)
     whole = (center[:, None] @ view.view(edge.weight).astype(np.float64)).ravel() + (
@@ -100,16 +121,12 @@ class CrossbarOfCells(Lowering):
     def laws(self, filters: FilterBlocks) -> None:
         return None
 
-    def samples(self, edge: Edge) -> int:
-        return 10 * edge.weight.size  # Seven draws, and the arithmetic on them
+    def effort(self, edge: Edge) -> int:
+        return 9 * edge.weight.size  # Six more draws, and the arithmetic on them
 
     def parameters(self, source: "FilterSource", edge: Edge, dtype: Dtype) -> Parameters:
         b, crossbar = source.builder, crossbar_of(edge)[0]
-        by_row, by_column = (
-            crossbar.row_range / np.maximum(crossbar.rows, 1),
-            crossbar.column_range / crossbar.columns,
-        )
-        matrices = b("Mul", source.draw(edge, dtype), outer_product(b, by_row, by_column))
+        matrices = b("Mul", source.draw(edge, dtype), unit_of(b, crossbar))
         return parameters_of(b, edge, matrices, crossbar.center, dtype)
 
     def mean(self, edge: Edge) -> Operand:
@@ -120,10 +137,7 @@ class CrossbarOfCells(Lowering):
         """A weight's cells are in lots of one value: its lesser side, and up to two levels on the other."""
         b, (crossbar, law) = source.builder, crossbar_of(edge)
         totals = crossbar.totals(edge)
-        steps, pairs = (
-            F((crossbar.levels or 2) - 1),
-            outer_product(b, crossbar.rows[None], crossbar.columns[None]),
-        )
+        steps, pairs = F((crossbar.levels or 2) - 1), pairs_of(b, crossbar)
         signed = np.asarray(steps * (totals[:, 0] - totals[:, 1]), F)
         lesser = np.asarray(steps * totals.min(axis=1) / np.maximum(crossbar.pairs, 1), F)
         sign = b("Sub", b("Mul", b.cast(b("GreaterOrEqual", signed, F(0)), F), F(2)), F(1))
@@ -135,7 +149,7 @@ class CrossbarOfCells(Lowering):
             above = b("Floor", above)
             odd = b("Min", b("Relu", b("Round", b("Sub", size, b("Mul", above, pairs)))), pairs)
             lots = [(b("Sub", pairs, odd), above, sign), (odd, b("Add", above, F(1)), sign)]
-        shape, most = Matrices.of(edge).shape, int(crossbar.rows.max()) * int(crossbar.columns.max())
+        shape, most = Matrices.of(edge).shape, crossbar.most_pairs
         held, squares, working = [], [], []
         for cells, level, side in [*lots, (pairs, b.name(F(0)), b("Neg", sign))]:
             value = b("Div", b("Add", lesser, level), steps)

@@ -16,7 +16,6 @@ from duacompiler.runtime.manifest import FilterMode
 MAX_FILTER_INPUTS = 2**28
 MAX_WIRED_WEIGHTS = 2**27
 MAX_BODY_RUNS = 2**20
-_MOST_SAMPLES_A_WEIGHT = 16  # Up to this many, memory follows the source and not the copies.
 
 
 @dataclass
@@ -62,9 +61,9 @@ def _add_edge(work: Work, edge: Edge, mode: FilterMode, runs: int) -> None:
     if mode == "mean" and (grid := wide_grid(edge)):
         weights = sum(grid.rows.tolist()) * sum(grid.columns.tolist())
         work.wired += weights
-    elif edge.wiring or (samples > weights * _MOST_SAMPLES_A_WEIGHT):
+    elif edge.wiring or (samples > weights):
         work.wired += max(weights, samples)
-    work.samples += runs * samples
+    work.samples += runs * (samples + (lowering_for(filters).effort(edge) if filters and samples else 0))
     work.weights += runs * weights
 
 

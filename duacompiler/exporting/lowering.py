@@ -48,6 +48,13 @@ class Lowering:
         """The numbers that a fused draw takes. Refuses what cannot be drawn."""
         return edge.filter_blocks.blocks
 
+    def effort(self, edge: Edge) -> int:
+        """What else a draw takes, as the numbers that could be drawn in that time.
+
+        It needs no more memory.
+        """
+        return 0
+
     def parameters(self, source: "FilterSource", edge: Edge, dtype: Dtype) -> Parameters | None:
         """The layer's weight and bias in one draw, where they are more than the weight times a multiplier."""
         return None

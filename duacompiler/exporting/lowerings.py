@@ -9,11 +9,13 @@ from duacompiler.exporting.lowering import (
     MeanOfTable,
     WithGain,
 )
+from duacompiler.exporting.repairs import RepairedCells, RepairedDrops
 from duacompiler.ir_schemas.crossbar import Cells, Crossbar
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.faults import Independent, Joint, Multipliers
 from duacompiler.ir_schemas.filters import FilterBlocks
 from duacompiler.ir_schemas.redundancy import Gated, Grid, Max, Mean
+from duacompiler.ir_schemas.repair import Repaired, RepairedCrossbar
 
 _LOWERINGS: dict[tuple[type, type], Lowering] = {
     (Mean, Independent): Lowering(),
@@ -22,6 +24,8 @@ _LOWERINGS: dict[tuple[type, type], Lowering] = {
     (Grid, Independent): Lowering(),
     (Grid, Multipliers): MeanOfTable(),
     (Crossbar, Cells): CrossbarOfCells(),
+    (Repaired, Independent): RepairedDrops(),
+    (RepairedCrossbar, Cells): RepairedCells(),
     (Max, Independent): MaxOfDrops(),
     (Gated, Independent): GatedDrops(),
 }

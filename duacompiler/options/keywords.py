@@ -92,6 +92,7 @@ class CompileKeywords(OptKeywords, VerifyKeywords, total=False):
     construction: Construction | None
     layout: Literal["free", "grid"] | None
     tile: str | tuple[int, int] | None
+    repair: bool | None
     max_growth: float | None
     copies: int | str | Sequence[int] | None
     prove: bool | None

@@ -240,6 +240,9 @@ class CompileOptions(OptOptions, VerifyOptions):
         "128x128",
         "count and minimize the crossbar's tiles of this many rows and columns of cells",
     )
+    repair = switch(
+        "each chip will be tested, and then programmed around its faults, which takes far fewer copies"
+    )
     max_growth: Option[float | None] = Option(
         None,
         number("a growth of at least 1", lambda g: g >= 1),
@@ -283,15 +286,22 @@ class CompileOptions(OptOptions, VerifyOptions):
             self.exclude(
                 name, *others, why="a crossbar is a grid of pairs of cells, and its contract is measured"
             )
-        self.exclude("layout", *others[:5], why="a grid has a filter for each weight, and is measured")
+        self.exclude("layout", *others[:4], why="a grid has a filter for each weight")
+        if self.repair and self.scheme == "node-dropout":
+            raise DuacError("--repair is for single weights. Under node dropout, --merge max does the same")
+        self.exclude("repair", *others[1:4], "construction", why="a repair programs parallel copies")
+        if self.repair and self.filters == "mean":
+            raise DuacError(
+                "--repair has no mean mode; choose other --filters, or fix a chip with `duac draw`"
+            )
+        if not self.repair:
+            self.exclude("layout", "prove", why="the proof gives each weight a count of its own")
         if self.crossbar and self.given.get("layout") == "free":
             raise DuacError(
                 "--layout free cannot take effect on a crossbar, which is a full rectangle. Drop it"
             )
-        if (self.crossbar or self.layout == "grid") and self.first_layer == "precompose":
-            raise DuacError(
-                "--first-layer precompose cannot take effect in a grid or on a crossbar. Drop one"
-            )
+        if (self.crossbar or self.repair or self.layout == "grid") and self.first_layer == "precompose":
+            raise DuacError("--first-layer precompose cannot take effect with a grid or --repair. Drop one")
         rates = self.drop_rate.default, *self.drop_rate.by_layer.values()
         if (
             self.crossbar
@@ -301,7 +311,9 @@ class CompileOptions(OptOptions, VerifyOptions):
             raise DuacError(
                 "a cell is stuck one way at most, so --drop-rate and --stuck-on must sum to less than 1"
             )
-        exact = self.prove or self.method == "subsets" or self.first_layer == "precompose"
+        exact = (
+            (self.prove and not self.repair) or self.method == "subsets" or self.first_layer == "precompose"
+        )
         if exact and any(low < high for low, high in rates):
             raise DuacError(
                 "--prove, --method subsets and --first-layer precompose need an exact --drop-rate"

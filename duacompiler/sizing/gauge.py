@@ -109,7 +109,9 @@ class Gauge(ABC):
         batch, rates = self.criterion.batch(self.requirement.batch), self._rates(model)
         each = self.calibration.run_time.draw(model, "seeded", batch or len(self.tune))
         seconds, least, most = _PRECISE_DRAWS if precise else _ROUGH_DRAWS
-        draws = self._draws(model, batch, affordable(seconds, each, least, most), "sizing")
+        draws = self._draws(
+            model, batch, affordable(seconds * self.schedule.patience, each, least, most), "sizing"
+        )
         return self.margin * self._level(draws, *rates)
 
     def rarely_faulty(self, smallest: Model) -> bool:

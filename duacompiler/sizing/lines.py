@@ -1,7 +1,11 @@
-"""Counts per row and per column: the least `Σ V_ji / (r_j c_i) + price · (Σ r)(Σ c)` in whole numbers."""
+"""Counts per row and per column: the least variance plus `price · (Σ r)(Σ c)`, in whole numbers.
+
+Weight `(j, i)` has `r_j · c_i` copies. Rows and columns are chosen in turn, each at its best for the other.
+"""
 
 import math
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,8 +17,12 @@ from duacompiler.ir_schemas.errors import TooLargeError
 
 MAX_LINES = 2**40
 _ALTERNATIONS = 3  # More change the result by under 1%.
-_GAUGES = 5  # Ways to share a count between rows and columns that are tried, since rounding favors some
-_HALVINGS = 24
+_GAUGES = 5  # Ways to share a count between rows and columns that are tried
+_PRICE_SPAN, _HALVINGS = 1e12, 16  # The price that fills some tiles is found within this factor, to 0.1%.
+_PRICELESS = 1e200
+ANY_COUNTS = np.unique(np.rint([*range(8), *np.geomspace(8, 2**20, 54)]))
+# The counts of one side, for the price of one more line.
+Chooser = Callable[[float], Array]
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,67 @@ def ladder_count(ideal: Array) -> Array:
     return np.where(ideal < 2, any_count(ideal), octave * step)
 
 
+class _Sides(ABC):
+    """What layouts share, however a weight's variance falls with its copies."""
+
+    groups: int
+
+    @abstractmethod
+    def _chooser(self, side: int, other: Array) -> Chooser:
+        """For the rows (0) or the columns (1), given the counts of the other side."""
+
+    @abstractmethod
+    def _starts(self, price: float) -> Iterable[Array]:
+        """Counts of the columns to start from, since rounding favors some ways to share a count."""
+
+    @abstractmethod
+    def lines(self, rows: Array, columns: Array) -> Lines: ...
+
+    def at(self, price: float, tile: tuple[int, int] | None = None) -> Lines:
+        """The counts where one more pair is worth `price` in variance.
+
+        Tiles are paid for whole, and filled.
+        """
+        price *= self.groups
+        found = (self._alternated(columns, price) for columns in self._starts(price))
+        best = min(found, key=lambda lines: lines.variance + price * lines.pairs)
+        if tile:
+            filled = (self._filled(best, price, *size) for size in self._tilings(best, tile))
+            best = min(filled, key=lambda lines: lines.variance + price * _paid_pairs(lines, tile))
+        return Lines(best.rows.astype(np.int64), best.columns.astype(np.int64), best.variance)
+
+    def _alternated(self, columns: Array, price: float) -> Lines:
+        for _ in range(_ALTERNATIONS):
+            rows = self._chooser(0, columns)(price * columns.sum())
+            columns = self._chooser(1, rows)(price * rows.sum())
+        return self.lines(rows, columns)
+
+    def _tilings(self, lines: Lines, tile: tuple[int, int]) -> Iterator[tuple[int, int]]:
+        """The rows and columns of some rectangles of whole tiles that hold about as many pairs."""
+        height, width = tile
+        fewest = self._chooser(0, lines.columns)(math.inf).sum()
+        down, across = math.ceil(fewest / height), -(-2 * len(lines.columns) // width)
+        tiles = 2 * lines.pairs / (height * width)
+        wider = np.rint(
+            np.geomspace(across, max(across, tiles * height / np.count_nonzero(lines.rows)), _GAUGES)
+        )
+        for wide in sorted({across, across + 1, *wider.tolist()}):
+            for high in {max(down, math.floor(tiles / wide)), max(down, math.ceil(tiles / wide))}:
+                yield high * height, int(wide) * width // 2
+
+    def _filled(self, start: Lines, price: float, most_rows: int, most_columns: int) -> Lines:
+        rows = start.rows
+        for _ in range(2):
+            columns = _up_to(most_columns, self._chooser(1, rows), price * rows.sum())
+            rows = _up_to(most_rows, self._chooser(0, columns), price * columns.sum())
+        return self.lines(rows, columns)
+
+
 @dataclass(frozen=True)
-class Layout:
-    """`variance` is what each weight adds with one copy, by input and output, summed over the `groups`.
+class Layout(_Sides):
+    """For averaged copies.
+
+    `variance` is what each weight adds with one, by input and output, over all `groups`.
 
     Inputs that are not `present` get no row. Runs of `tied` inputs get one count, which `whole` rounds.
     """
@@ -53,13 +119,17 @@ class Layout:
     tied: int = 1
     whole: Callable[[Array], Array] = any_count
 
-    def _row_needs(self, columns: Array) -> Array:
-        needs = (self.variance @ (1 / columns).astype(np.float32)).astype(np.float64)
-        return np.asarray(needs.reshape(-1, self.tied).mean(axis=1).repeat(self.tied))
+    def _needs(self, side: int, other: Array) -> Array:
+        shares = np.divide(1, other, out=np.zeros(len(other)), where=other > 0).astype(np.float32)
+        if side:
+            return np.asarray(shares @ self.variance, np.float64)
+        return np.asarray(
+            (self.variance @ shares).reshape(-1, self.tied).mean(axis=1, dtype=np.float64).repeat(self.tied)
+        )
 
-    def _column_needs(self, rows: Array) -> Array:
-        shares = np.divide(1, rows, out=np.zeros(len(rows)), where=rows > 0)
-        return np.asarray(shares.astype(np.float32) @ self.variance, np.float64)
+    def _chooser(self, side: int, other: Array) -> Chooser:
+        needs, present = self._needs(side, other), True if side else self._present
+        return lambda price: self.whole(np.sqrt(needs / price)) * present
 
     @cached_property
     def _present(self) -> Array:
@@ -71,8 +141,8 @@ class Layout:
         """The best proportions in real numbers, with a mean of 1 on each side."""
         columns = np.ones(self.variance.shape[1])
         for _ in range(2 * _ALTERNATIONS):
-            rows = _unit_mean(np.sqrt(self._row_needs(columns))) * self._present
-            columns = _unit_mean(np.sqrt(self._column_needs(rows)))
+            rows = _unit_mean(np.sqrt(self._needs(0, columns))) * self._present
+            columns = _unit_mean(np.sqrt(self._needs(1, rows)))
         return self.lines(rows, columns)
 
     @property
@@ -81,51 +151,51 @@ class Layout:
         return math.sqrt(self._shape.variance * self._shape.pairs * self.groups)
 
     def lines(self, rows: Array, columns: Array) -> Lines:
-        return Lines(rows, columns, float(self._column_needs(rows) @ (1 / columns)))
+        return Lines(rows, columns, float(self._needs(1, rows) @ (1 / columns)))
 
-    def at(self, price: float, tile: tuple[int, int] | None = None) -> Lines:
-        """The counts where one more pair is worth `price` in variance.
-
-        Tiles are paid for whole, and filled.
-        """
-        price *= self.groups
+    def _starts(self, price: float) -> Iterable[Array]:
         copies = max(1.0, math.sqrt(self._shape.variance / self._shape.pairs / price))
         if copies > MAX_LINES:
             raise TooLargeError(f"a weight would need more than {MAX_LINES:.0e} copies in a grid")
-        found = [self._rounded(copies**share, price) for share in np.linspace(0, 1, _GAUGES)]
-        best = min(found, key=lambda lines: lines.variance + price * lines.pairs)
-        if tile:
-            filled = (self._filled(*size) for size in self._tilings(best.pairs, tile))
-            best = min(filled, key=lambda lines: lines.variance + price * _paid_pairs(lines, tile))
-        return Lines(best.rows.astype(np.int64), best.columns.astype(np.int64), best.variance)
+        return (self.whole(self._shape.columns * copies**share) for share in np.linspace(0, 1, _GAUGES))
 
-    def _rounded(self, mean_columns: float, price: float) -> Lines:
-        columns = self.whole(self._shape.columns * mean_columns)
-        for _ in range(_ALTERNATIONS):
-            rows = self.whole(np.sqrt(self._row_needs(columns) / price / columns.sum())) * self._present
-            columns = self.whole(np.sqrt(self._column_needs(rows) / price / rows.sum()))
-        return self.lines(rows, columns)
 
-    def _tilings(self, pairs: float, tile: tuple[int, int]) -> Iterator[tuple[int, int]]:
-        """The rows and columns of some rectangles of whole tiles that hold about `pairs`."""
-        height, width = tile
-        down, across = -(-int(self._present.sum()) // height), -(-2 * self.variance.shape[1] // width)
-        tiles = 2 * pairs / (height * width)
-        widths = {
-            across,
-            across + 1,
-            *np.rint(np.geomspace(across, max(across, tiles / down), _GAUGES)).tolist(),
-        }
-        for wide in sorted(widths):
-            for high in {max(down, math.floor(tiles / wide)), max(down, math.ceil(tiles / wide))}:
-                yield high * height, int(wide) * width // 2
+@dataclass(frozen=True)
+class SteepLayout(_Sides):
+    """For repaired copies. Each term is a matrix, and the share of it that a number of copies leaves.
 
-    def _filled(self, most_rows: int, most_columns: int) -> Lines:
-        columns = _shared_out(self._shape.columns, most_columns, np.ones(1))
-        for _ in range(2):
-            rows = _shared_out(np.sqrt(self._row_needs(columns)), most_rows, self._present)
-            columns = _shared_out(np.sqrt(self._column_needs(rows)), most_columns, np.ones(1))
-        return self.lines(rows, columns)
+    A side takes its counts from `counts`, which starts at 0. An input may get no row, and be made up for.
+    """
+
+    terms: Sequence[tuple[Array, Callable[[Array], Array]]]
+    groups: int
+    counts: Array
+
+    def _costs(self, side: int, other: Array, own: Array) -> Array:
+        """The variance of each line of one side, at each count of `own`."""
+        distinct = np.unique(other)
+        members, copies = (other[:, None] == distinct).astype(np.float32), np.outer(distinct, own)
+        parts = (((part.T if side else part) @ members) @ decay(copies) for part, decay in self.terms)
+        return np.asarray(sum(parts))
+
+    def _chooser(self, side: int, other: Array) -> Chooser:
+        counts = self.counts[side:].astype(np.float64)
+        costs = self._costs(side, other, counts)
+        neediest = np.arange(len(costs)) == costs[:, 0].argmax()
+        return lambda price: np.maximum(
+            counts[(costs + min(price, _PRICELESS) * counts).argmin(axis=1)], neediest
+        )
+
+    def lines(self, rows: Array, columns: Array) -> Lines:
+        distinct, which = np.unique(rows, return_inverse=True)
+        return Lines(
+            rows, columns, float(self._costs(0, columns, distinct)[np.arange(len(rows)), which].sum())
+        )
+
+    def _starts(self, price: float) -> Iterable[Array]:
+        ones = np.ones(self.terms[0][0].shape[1])
+        copies = self._chooser(0, ones)(price * len(ones)).mean()
+        return (ones * count for count in {1, *np.rint(np.geomspace(1, max(2, copies), _GAUGES)).tolist()})
 
 
 def _unit_mean(values: Array) -> Array:
@@ -136,11 +206,12 @@ def _paid_pairs(lines: Lines, tile: tuple[int, int]) -> float:
     return tile_count(int(lines.rows.sum()), int(lines.columns.sum()), tile) * math.prod(tile) / 2
 
 
-def _shared_out(needs: Array, total: int, present: Array) -> Array:
-    """Whole counts in proportion to `needs`, at least 1 where `present`, and at most `total` in all."""
-    shares = _unit_mean(needs * present)
-    low, high = 0.0, 2.0 * total / len(shares)
+def _up_to(total: int, choose: Chooser, price: float) -> Array:
+    """The counts at the lowest price that keeps their sum within `total`."""
+    low, high = price / _PRICE_SPAN, price * _PRICE_SPAN
+    if choose(high).sum() > total:
+        return choose(math.inf)
     for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if np.sum(any_count(shares * middle) * present) <= total else (low, middle)
-    return np.asarray(any_count(shares * low) * present)
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if choose(middle).sum() <= total else (middle, high)
+    return choose(high)
