@@ -14,6 +14,7 @@ DEFAULT = (
     "confidence",
     "growth",
     "hardware",
+    "repair",
     "real_models",
 )
 

@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 ROOT = Path(__file__).parent.parent
@@ -27,6 +29,19 @@ def manifest() -> dict[str, dict]:
     if "DUAC_MODELS" not in os.environ:
         raise SystemExit("Set DUAC_MODELS to the folder of real models.")
     return json.loads(Path(os.environ["DUAC_MODELS"], "manifest.json").read_text())
+
+
+def sizing_models() -> dict[str, dict]:
+    return {name: entry for name, entry in manifest().items() if "sizing" in entry}
+
+
+def digit_models() -> list[str]:
+    return [name for name, entry in sizing_models().items() if entry["inputs"]["kind"] == "mnist"]
+
+
+def one_point() -> dict:
+    """The contract that lets a model of digits lose one point of accuracy."""
+    return {"labels": np.load(Path(os.environ["DUAC_MODELS"], "mnist.npz"))["labels"], "accuracy_loss": 1}
 
 
 def real_model(name: str) -> tuple[Path, Path | None]:

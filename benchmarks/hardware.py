@@ -1,7 +1,6 @@
 """What an uncertain drop rate and a crossbar cost. Writes the tables on hardware in docs/growth.md."""
 
 import bisect
-import os
 import statistics
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -11,17 +10,13 @@ import numpy as np
 import onnxruntime as ort
 
 import duacompiler as duac
-from benchmarks.common import CROSSBAR, manifest, real_model, write_table
+from benchmarks.common import CROSSBAR, digit_models, one_point, real_model, sizing_models, write_table
 from duacompiler.ir_schemas.scenarios import with_faults
 
 TRUE_RATES, DRAWS, BATCH, UNSEEN = (0.4, 0.5, 0.6), 1000, 32, 750
 COUNTS = sorted({round(2 ** (step / 8)) for step in range(97)})  # Up to 4,096, about 9% apart
 # A short check, at the harshest corner alone, that 2 failed draws still pass.
 ROUGH = {"drop_rate": 0.12, "stuck_on": 0.0233, "draws": 60, "delta": 0.15}
-
-
-def sizing_models() -> dict[str, dict]:
-    return {name: entry for name, entry in manifest().items() if "sizing" in entry}
 
 
 def failure_rate(source: Path, ir: duac.Model, rate: float, rows: np.ndarray, epsilon: float) -> float:
@@ -78,10 +73,10 @@ def fewest_copies(path: Path, options: dict) -> int:
 
 
 def crossbar_rows(names: Iterable[str]) -> Iterator[list[str]]:
-    labels, found = np.load(Path(os.environ["DUAC_MODELS"], "mnist.npz"))["labels"], []
+    found = []
     for name in names:
         path, data = real_model(name)
-        options = CROSSBAR | {"data": data, "labels": labels, "accuracy_loss": 1}
+        options = CROSSBAR | one_point() | {"data": data}
         sized, uniform = duac.compile(path, **options).report.growth, fewest_copies(path, options)
         found.append((sized, uniform, uniform / sized))
         yield [f"`{name}`", f"{sized:.1f}", str(uniform), f"{uniform / sized:.1f}×"]
@@ -95,8 +90,7 @@ def intervals() -> None:
 
 
 def crossbars() -> None:
-    names = (name for name, entry in sizing_models().items() if entry["inputs"]["kind"] == "mnist")
-    write_table(["Model", "Pairs a weight", "Best uniform count", "Saving"], crossbar_rows(names))
+    write_table(["Model", "Pairs a weight", "Best uniform count", "Saving"], crossbar_rows(digit_models()))
 
 
 def run() -> None:

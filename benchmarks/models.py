@@ -3,11 +3,12 @@
 import re
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
+import onnx
 import skimage
 import torch
 import transformers
@@ -81,6 +82,18 @@ def resnet() -> Subject:
             crops.append(((crop - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)).transpose(2, 0, 1))
         np.savez(data, image=np.array(crops, np.float32))
     return Subject("ResNet-18", path, data, module)
+
+
+def small_resnet() -> Subject:
+    """The same network on 240 of the crops at half their size, so that a draw on all rows is affordable."""
+    whole, path, data = resnet(), scratch("resnet18_112.onnx"), scratch("photos_112.npz")
+    if not data.exists():
+        model = onnx.load(whole.path)
+        for axis in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+            axis.dim_value = 112
+        onnx.save(model, path)
+        np.savez(data, image=whole.feeds(240)["image"][:, :, ::2, ::2])
+    return replace(whole, name="ResNet-18 at 112 pixels", path=path, data=data)
 
 
 def minilm() -> Subject:
