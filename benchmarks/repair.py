@@ -1,4 +1,4 @@
-"""What networks cost where each chip is tested and repaired. Writes the tables on repair in docs/growth.md."""
+"""What networks cost where each chip is tested and repaired. Writes those tables in docs/growth.md."""
 
 import math
 import statistics
