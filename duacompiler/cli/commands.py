@@ -71,7 +71,11 @@ def _run(compiled: str, **options: Any) -> int:
 
 def _draw(compiled: str, **options: Any) -> int:
     _require_output(options)
-    duacompiler.draw(compiled, **options)
+    drawn = duacompiler.draw(compiled, **options)
+    if options["fault_map"]:
+        from duacompiler.reports.chip_faults import describe_counts
+
+        print(describe_counts(drawn.faults))
     print("Wrote", " and ".join(filter(None, [options["output"], options["cells"]])))
     return 0
 

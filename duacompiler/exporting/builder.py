@@ -26,6 +26,8 @@ class Builder:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: dict[str, Array] = parent.constants if parent else {}
         self._known: dict[object, str] = parent._known if parent else {}
+        # By an edge's output: the value that holds its measured gain
+        self.gains: dict[str, str] = parent.gains if parent else {}
 
     def child(self) -> "Builder":
         return Builder(self.names, self)

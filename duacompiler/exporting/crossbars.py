@@ -174,4 +174,5 @@ class CrossbarOfCells(Lowering):
         """With the noise, and with the gain that the chip's share of working cells calls for."""
         b, cells = source.builder, math.prod(crossbar_of(edge)[0].cell_shape)
         gain = b("Div", F(cells), b("Max", b.total(working), F(1)))
+        b.gains[edge.outputs[0]] = gain
         return b("Mul", with_noise(source, edge, held, squares), gain)

@@ -9,14 +9,15 @@ from duacompiler.exporting.builder import Operand
 from duacompiler.exporting.edges import Taps
 from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
 from duacompiler.ir_schemas.traversal import Names, edges, has_ensembles, map_edges
 from duacompiler.runtime.freezing import computed, frozen
-from duacompiler.runtime.manifest import FilterMode
+from duacompiler.runtime.manifest import FilterMode, manifest_of
 from duacompiler.runtime.onnx_file import OnnxFile
-from duacompiler.runtime.protos import to_array, to_port
+from duacompiler.runtime.protos import to_port
 from duacompiler.runtime.session import evaluate
+
+_FILTERS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -33,20 +34,40 @@ class Tapped:
         taps: Taps | None = {} if shared else None
         return cls(model, export_model(model, filters, taps), taps)
 
-    def drawn(self, feeds: dict[str, Array]) -> OnnxFile:
-        """The deterministic model that these feeds choose."""
+    def values(self, feeds: dict[str, Array]) -> dict[str, Array]:
+        """The tapped values. Layers run a few at a time, so that only their filters are held as floats."""
+        taps, manifest, found = self.taps or {}, manifest_of(self.file), {}
+        inputs = {entry.identity: entry.name for entry in manifest.filter_inputs}
+        fed = {name: feed for name, feed in feeds.items() if name == manifest.seed}
+        wanted: list[str] = []
+        for edge in edges(self.model.network):
+            if filters := edge.filters:
+                streams = (filters.identity + suffix for suffix in ("", *filters.redundancy.streams(edge)))
+                fed |= {inputs[key]: feeds[inputs[key]] for key in streams if key in inputs}
+            wanted += [x for x in taps.get(edge.outputs[0], ()) if isinstance(x, str)]
+            if sum(feed.size for feed in fed.values()) > _FILTERS_AT_ONCE:
+                found |= computed(self.file, fed, wanted)
+                fed, wanted = {}, []
+        return found | computed(self.file, fed, wanted)
+
+    def weight(self, edge: Edge, values: dict[str, Array]) -> Array:
+        assert self.taps is not None
+        return _value(self.taps[edge.outputs[0]].weight, values)
+
+    def gain(self, edge: Edge, values: dict[str, Array]) -> float:
+        assert self.taps is not None
+        name = self.taps[edge.outputs[0]].gain
+        return float(values[name]) if name else 1.0
+
+    def drawn(self, feeds: dict[str, Array], values: dict[str, Array]) -> OnnxFile:
+        """The deterministic model that these feeds choose. `values` are those that they give."""
         if (taps := self.taps) is None:
             return frozen(self.file, feeds)
-        values = computed(self.file, feeds, (x for pair in taps.values() for x in pair if isinstance(x, str)))
-
-        def value(operand: Operand) -> Array:
-            return values[operand] if isinstance(operand, str) else np.asarray(operand)
-
         borders: dict[str, tuple[Array, Array]] = {}
 
         def plain(edge: Edge) -> Edge:
-            weight, own_bias = taps[edge.outputs[0]]
-            drawn, bias = value(weight), edge.bias if own_bias is None else value(own_bias)
+            drawn, own_bias = self.weight(edge, values), taps[edge.outputs[0]].bias
+            bias = edge.bias if own_bias is None else _value(own_bias, values)
             if edge.center is not None:
                 lost = edge.weight.astype(np.float64) - drawn
                 if edge.has_border:
@@ -60,18 +81,9 @@ class Tapped:
         model = map_edges(self.model, plain)
         return export_model(_with_offsets(model, borders) if borders else model, "mean")
 
-    def gain(self, edge: Edge, feeds: dict[str, Array]) -> float:
-        """A crossbar's gain in a fused draw: the node that divides its number of cells by those that work."""
-        graph, cells = self.file.proto.graph, np.float32(edge.filter_blocks.redundancy.filter_count(edge))
-        counts = {t.name for t in graph.initializer if not t.dims and to_array(t) == cells}
-        weight = self.taps[edge.outputs[0]][0] if self.taps else None
-        needed = {weight} if isinstance(weight, str) else set()
-        for node in reversed(graph.node):
-            if not needed.isdisjoint(node.output):
-                if node.op_type == "Div" and node.input[0] in counts:
-                    return float(computed(self.file, feeds, node.output)[node.output[0]])
-                needed.update(node.input)
-        raise DuacError(f"a seed does not settle the cells of {edge.name!r}; give --fault-map with --cells")
+
+def _value(operand: Operand, values: dict[str, Array]) -> Array:
+    return values[operand] if isinstance(operand, str) else np.asarray(operand)
 
 
 def _with_offsets(model: Model, borders: dict[str, tuple[Array, Array]]) -> Model:

@@ -1,6 +1,7 @@
 """An edge as ONNX nodes."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,16 @@ from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.network import Edge
 from duacompiler.ir_schemas.redundancy import wide_grid
 
-# By an edge's output: its weight in a draw, and its bias where that is not the edge's own
-Taps = dict[str, Parameters]
+
+class Tap(NamedTuple):
+    """The values that hold an edge's weight in a draw, its bias if not its own, and a crossbar's gain."""
+
+    weight: Operand
+    bias: Operand | None
+    gain: str | None
+
+
+Taps = dict[str, Tap]  # By an edge's output
 
 
 def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool, taps: Taps | None = None) -> None:
@@ -44,7 +53,7 @@ def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool, taps: T
         y = _affine(b, edge, x, filtered, weight, dtype)
         drawn = filtered, None
     if taps is not None and drawn:
-        taps[edge.outputs[0]] = drawn
+        taps[edge.outputs[0]] = Tap(*drawn, b.gains.get(edge.outputs[0]))
     if widened:
         b.cast(y, edge.weight.dtype)
     elif edge.map == "operand":

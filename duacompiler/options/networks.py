@@ -198,7 +198,7 @@ class OneDrawOptions(ChipOptions):
     seed = Option(0, whole(0, 2**31 - 1), "S", "a simulated draw (default 0); with --fault-map, the noise")
     output: Option[Path | None] = Option(None, path(".onnx"), "OUT.onnx", "the model to write")
     cells: Option[Path | None] = Option(
-        None, path(".npz"), "OUT.npz", "store a crossbar's arrays for this chip"
+        None, path(".npz"), "OUT.npz", "store what to program into this chip, for a crossbar or a repair"
     )
 
 
