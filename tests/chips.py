@@ -1,7 +1,7 @@
 """Simulates chips cell by cell, from the source's weights and a crossbar's arrays. It uses none of duacompiler."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
@@ -109,6 +109,11 @@ class Chips:
         own = self.program(self.arrays, fault_map)
         held = {name: self.fab.held(own[f"{name}.cells"], states, rng) for name, states in fault_map.items()}
         return self.source.run(x, own, held)
+
+    def mixed_up(self):
+        """Chips that are each programmed for the faults of another."""
+        rng = np.random.default_rng(99)
+        return replace(self, program=lambda arrays, _: self.program(arrays, self.fab.fault_map(arrays, rng)))
 
     def outputs(self, x, count, seed=0):
         rng = np.random.default_rng(seed)

@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import duacompiler as duac
+from duacompiler.ir_schemas.traversal import droppable_edges
 from tests.chips import Chips, Fab, Source, layer_names, with_gain
 from tests.networks import mlp, normal, parse, run, seeded_draws
 from tests.oracles import same_law
@@ -190,3 +191,63 @@ def test_one_tested_chip_has_the_reported_yield_over_its_noise(built):
     report = same_rows.verify(fault_map=fault_map, epsilon=epsilon, draws=400)
     assert same_share(report, own <= epsilon)
     assert not same_share(report, errors(other) <= epsilon)
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def repaired(request, tmp_path_factory):
+    """Its chips are programmed by the NumPy repair, which is far quicker than a `duac draw` for each."""
+    folder = tmp_path_factory.mktemp("repaired")
+    made = build(folder, request.param, repair=True, save_ir=folder / "saved.duac", **FAULTS)
+    edges = droppable_edges(duac.load(folder / "saved.duac"))
+
+    def cells(edge, states):
+        crossbar = edge.filter_blocks.redundancy
+        return crossbar.chip(edge, states.reshape(crossbar.cell_shape)).cells.reshape(states.shape)
+
+    def program(arrays, fault_map):
+        return arrays | {f"{edge.name}.cells": cells(edge, fault_map[edge.name]) for edge in edges}
+
+    duac.draw(
+        folder / "compiled.onnx", cells=folder / "cells.npz"
+    )  # The lines and scales are alike in all chips.
+    return replace(
+        made, chips=replace(made.chips, arrays=dict(np.load(folder / "cells.npz")), program=program)
+    )
+
+
+def test_repaired_chips_have_the_reported_yield(repaired):
+    chips, epsilon = repaired.chips, repaired.report["epsilon"]["y"]
+    report = repaired.verify(draws=1000)
+    assert 0.5 < report["yield"] < 0.97
+    found = chips.errors(repaired.unseen, report["batch"], 400) <= epsilon
+    assert same_share(report, found)
+    assert same_share(repaired.report, found[:200])  # The compile had other rows.
+    assert not same_share(report, chips.mixed_up().errors(repaired.unseen, report["batch"], 50) <= epsilon)
+
+
+def test_repaired_chips_have_the_reported_mean_loss(repaired):
+    chips, rows = repaired.chips, repaired.unseen
+    labels = (chips.source.run(rows) + normal(300, 3) / 20).argmax(-1)
+    report = repaired.verify(labels=labels, accuracy_loss=50, draws=1000)
+    assert report["held_out_rows"] == len(rows)
+    reported = 100 * (report["source_accuracy"] - report["accuracy"])
+
+    def standard_errors(losses):
+        return abs(losses.mean() - reported) / (losses.std() * np.sqrt(1 / len(losses) + 1 / report["draws"]))
+
+    assert standard_errors(chips.losses(rows, labels, 150)) < 3.3
+    assert standard_errors(chips.mixed_up().losses(rows, labels, 50)) > 3.3
+
+
+def test_a_drawn_repaired_chip_has_the_cells_of_the_numpy_repair(repaired, tmp_path):
+    quiet, rng = replace(repaired.chips, fab=Fab()), np.random.default_rng(1)
+    fault_map = FAB.fault_map(quiet.arrays, rng)
+    chip = duac.draw(repaired.folder / "compiled.onnx", fault_map=fault_map, cells=tmp_path / "cells.npz")
+    cells, wanted = dict(np.load(tmp_path / "cells.npz")), quiet.program(quiet.arrays, fault_map)
+    found = replace(quiet, program=lambda *_: cells).run(repaired.unseen, rng, fault_map)
+    np.testing.assert_allclose(found, run(chip.model, x=repaired.unseen), atol=1e-4)
+    # A weight that lies halfway between two levels may be rounded either way.
+    gaps = np.concatenate(
+        [np.abs(cells[key] - wanted[key]).ravel() for key in cells if key.endswith(".cells")]
+    )
+    assert gaps.max() < 1.01 / (FAULTS["levels"] - 1) and np.mean(gaps > 1e-5) < 0.02
