@@ -1,12 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXAMPLE := examples/base.onnx --data examples/digits.npz
 
 .PHONY: demo test lint bench gpu
 
 demo: .venv/.product
 	mkdir -p build
-	$(BIN)/duac compile examples/base.onnx --data examples/digits.npz --labels examples/labels.npy \
-		-o build/base.dropconnect.onnx
+	# A tree from the dropout paper, in which every connection may fail
+	$(BIN)/duac compile $(EXAMPLE) --topology tree --first-layer precompose \
+		--drop-rate 0.02 --epsilon 20% --draws 200 -o build/tree.onnx
+	# A crossbar with 10% of its cells stuck, and the cells to program on one simulated chip
+	$(BIN)/duac compile $(EXAMPLE) --drop-rate 0.08 --stuck-on 0.02 --noise 0.05 --levels 32 \
+		--epsilon 5% --repair -o build/crossbar.onnx
+	$(BIN)/duac draw build/crossbar.onnx --seed 1 --cells build/cells.npz -o build/chip.onnx
 
 test: .venv/.test
 	$(BIN)/pytest -q -n 2 --dist worksteal
