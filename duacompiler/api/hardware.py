@@ -67,7 +67,8 @@ def under_stated_faults(model: Model, options: VerifyOptions) -> Model:
         if not isinstance(law, Independent):
             raise DuacError(f"--drop-rate cannot take effect on {edge.name!r}, which has a {law.describe()}")
         if stated.reliable and not redundancy.has_mean_mode:
-            raise DuacError(f"{edge.name!r} merges by {redundancy.kind}, so it needs a --drop-rate above 0")
+            how = "is repaired" if redundancy.repairs else f"merges by {redundancy.kind}"
+            raise DuacError(f"{edge.name!r} {how}, so it needs a --drop-rate above 0")
         if isinstance(redundancy, Gated):
             if isinstance(stated, Uncertain) or stated.reliable:
                 raise DuacError(f"the precomposed layer {edge.name!r} needs an exact --drop-rate above 0")

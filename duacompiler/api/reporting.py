@@ -14,6 +14,7 @@ from duacompiler.diagnostics.baselines import error_shares, rivals, unprotected
 from duacompiler.diagnostics.measuring import Meter
 from duacompiler.diagnostics.other_rates import covered_rates, sweep
 from duacompiler.diagnostics.tolerance import tolerated_rates
+from duacompiler.diagnostics.with_repair import remedy, repair_growth
 from duacompiler.exporting.exporter import export_model
 from duacompiler.exporting.limits import check_limits
 from duacompiler.ir_schemas.network import Model
@@ -90,11 +91,15 @@ class Reporter:
         )
         sizes = size_fields(plain, model, error_shares(sizing.sensitivities, model))
         rounds_weights = sizes["scale_range"] is not None
+        option, asked = remedy(plain, model), self.request.requirement
+        estimable = option == "--repair" and not asked.by_class and asked.max_growth is None
         return report.replace(
             fixed_inputs=model.fixed_inputs,
             construction=f"{_scheme(plain)}, {self.request.construction}",
             keeps_mean_mode=_has_mean_mode(model) and not (has_ensembles(model) or rounds_weights),
             measured_edges=self._measured_edges(model),
+            remedy=option,
+            estimated_repair_growth=repair_growth(sizing.sensitivities) if estimable else None,
             **sizes,
             **unprotected(self._meter(attempt.requirement), self.request.construction.uniform(plain, 1)),
             **rivals(sizing, attempt),

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from duacompiler.constructions.crossbar import cells_of
+from duacompiler.constructions.crossbar import BlindCrossbar, cells_of
 from duacompiler.constructions.grid import with_redundancy
 from duacompiler.constructions.repair import Repair
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.matrices import Matrices
-from duacompiler.ir_schemas.network import Edge
+from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.repair import RepairedCrossbar
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.sizing.gauge import Gauge
@@ -86,6 +86,9 @@ class CrossbarRepair(Repair):
 
     def __str__(self) -> str:
         return ", ".join(["crossbar, repaired", *self.first.notes])
+
+    def uniform(self, plain: Model, copies: int) -> Model:
+        return BlindCrossbar(first=self.first, levels=self.levels, tile=self.tile).uniform(plain, copies)
 
     def _crossbar(self, layer: _Layer, rows: Array, columns: Array) -> RepairedCrossbar:
         return RepairedCrossbar(

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from duacompiler.checking.requirement import Proved, Requirement, Shapes
-from duacompiler.constructions.base import Counts
+from duacompiler.constructions.base import Construction, Counts
 from duacompiler.constructions.crossbar import weight_sensitivities
 from duacompiler.constructions.grid import GridReplication, with_redundancy
 from duacompiler.constructions.max_merge import MaxMerge, exactness
@@ -46,6 +46,10 @@ class Repair(GridReplication):
     def calibrated(self, plain: Model, requirement: Requirement, calibration: Calibration) -> Self:
         found = covariances(plain, calibration, self.center)
         return replace(self, inputs=found, solvers={name: c.compensation for name, c in found.items()})
+
+    def uniform(self, plain: Model, copies: int) -> Model:
+        """Without a repair, which is what a user would have otherwise."""
+        return Construction.uniform(self, plain, copies)
 
     def later_scale(self, family: Family, first: float, factor: float) -> float:
         """Each attempt asks for less variance, since the edges would grow by little."""

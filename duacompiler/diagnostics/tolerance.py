@@ -34,6 +34,8 @@ def tolerated_rates(
         high = _farthest(
             1 - max(rates), lambda shift: loss_bound(with_true_rates(model, shift)) <= requirement.delta
         )
+    elif all(edge.filter_blocks.redundancy.repairs for edge in droppable_edges(model)):
+        low, high = -max(rates), 0.0  # A repair assumes no rate, so fewer faults do no harm.
     elif not all(edge.filter_blocks.redundancy.has_mean_mode for edge in droppable_edges(model)):
         return {}
     elif requirement.by_class:

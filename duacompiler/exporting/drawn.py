@@ -36,7 +36,8 @@ class Tapped:
 
     def values(self, feeds: dict[str, Array]) -> dict[str, Array]:
         """The tapped values. Layers run a few at a time, so that only their filters are held as floats."""
-        taps, manifest, found = self.taps or {}, manifest_of(self.file), {}
+        taps, manifest = self.taps or {}, manifest_of(self.file)
+        found: dict[str, Array] = {}
         inputs = {entry.identity: entry.name for entry in manifest.filter_inputs}
         fed = {name: feed for name, feed in feeds.items() if name == manifest.seed}
         wanted: list[str] = []

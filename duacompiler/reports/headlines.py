@@ -12,6 +12,7 @@ from duacompiler.ir_schemas.wording import amount, listed
 from duacompiler.reports.report import Report
 
 KINDS_SHOWN = 4
+_LARGE = 20  # The growth from which a summary suggests smaller networks
 
 
 def by_output(values: dict[str, float]) -> str:
@@ -50,16 +51,17 @@ def drop_rates(rates: Iterable[float]) -> str:
 
 
 def draws_are(r: Report) -> str:
-    return "chips" if r.crossbar else "draws"
+    return "chips" if r.crossbar or r.repaired else "draws"
 
 
 def scope_of(r: Report) -> str:
     """The draws that a promise speaks of. A tested chip without noise has only one."""
+    after = " after repair" * r.repaired
     if r.draws and r.failure_bound is None:
-        return "on this chip" + f", for all but {percent(r.delta, 6)} of inputs and batches" * (
+        return f"on this chip{after}" + f", for all but {percent(r.delta, 6)} of inputs and batches" * (
             not r.by_class
         )
-    return f"in all but {percent(r.delta, 6)} of {draws_are(r)}"
+    return f"in all but {percent(r.delta, 6)} of {draws_are(r)}{after}"
 
 
 def at_corner(r: Report) -> str:
@@ -85,7 +87,19 @@ def would_pass(r: Report) -> str:
 def class_would_do(r: Report) -> bool:
     """Whether a large network was built for an ε, though the rows could show that the class is kept."""
     kept = (r.agreement or 0) >= 0.99 and r.independent_rows >= fewest_draws(0.01, 1 - r.confidence)
-    return bool(r.passed and not r.by_class and kept and r.growth > 20)
+    return bool(r.passed and not r.by_class and kept and r.growth > _LARGE)
+
+
+def with_remedy(r: Report) -> str:
+    """What a large network that is blind to its faults could be built with, if anything."""
+    if not r.remedy or r.growth <= _LARGE:
+        return ""
+    if r.remedy == "--merge max":
+        return "--merge max if each unit can have a reliable max, which needs only a few copies"
+    text, estimate = "--repair if each chip can be tested", r.estimated_repair_growth
+    if estimate is None:
+        return f"{text}, which is usually far smaller"
+    return f"{text}, for an estimated {factor(estimate)} times the source's edges"
 
 
 def _promise(r: Report) -> Iterator[str]:
@@ -113,7 +127,7 @@ def _inputs(r: Report) -> Iterator[str]:
 
 
 def _bounds(r: Report) -> Iterator[str]:
-    if r.yield_bound is not None and (r.crossbar or r.by_class):
+    if r.yield_bound is not None and (r.crossbar or r.repaired or r.by_class):
         yield f"the yield is at least {at_least(r.yield_bound)}"
     if r.agreement_bound is not None:
         yield f"on average {at_least(r.agreement_bound)} or more of new inputs keep their class"
@@ -121,13 +135,14 @@ def _bounds(r: Report) -> Iterator[str]:
         yield loss_on_new_inputs(r.accuracy_loss_bound)
     elif not r.by_class:
         bound = max(r.failure_bound or 0, r.row_failure_bound or 0)
-        yield f"the chance that one fails{' on a new input' * r.crossbar} is at most {percent(bound)}"
+        where = " on a new input" * (r.crossbar or r.repaired)
+        yield f"the chance that one fails{where} is at most {percent(bound)}"
 
 
 def _evidence(r: Report) -> Iterator[str]:
     rows, sure = f"{r.rows_per_draw:,} rows", f"({percent(r.confidence, 6)} confidence)"
     failed = f"{r.failures:,} of {r.draws:,} draws{f' of {rows}' * (not r.by_class)} failed"
-    if r.crossbar:
+    if r.crossbar or r.repaired:
         kind = "tested" if r.failure_bound is None else "simulated"
         verb = "stay within that error" if r.passed is None else "work"
         failed = f"{r.draws - r.failures:,} of {r.draws:,} {kind} chips {verb}"
@@ -135,7 +150,7 @@ def _evidence(r: Report) -> Iterator[str]:
     failed += at_corner(r)
     if r.proved_bound is not None:
         caveat = "" if r.exact else ", if sums are exact"
-        yield f"a proof that at most {percent(r.proved_bound)} of draws fail{caveat}"
+        yield f"a proof that at most {percent(r.proved_bound)} of {draws_are(r)} fail{caveat}"
         if r.draws:
             yield f"in a check, {failed}"
     elif r.draws:
@@ -151,7 +166,7 @@ def _size(r: Report) -> Iterator[str]:
         yield f"accuracy {r.accuracy:.2%}, against the source's {r.source_accuracy:.2%}"
     elif r.crossbar and r.agreement is not None and r.required_agreement is None:
         yield f"{r.agreement:.2%} of rows keep their class"
-    if r.keeps_mean_mode is False and not (r.exact or r.crossbar):
+    if r.keeps_mean_mode is False and not (r.exact or r.crossbar or r.repaired):
         yield "this method does not keep mean mode"
 
 
@@ -159,12 +174,15 @@ def _assumes(r: Report) -> Iterator[str]:
     if r.same_source is False:
         yield "the given source, which differs from the one that this model was compiled from"
     if faults := r.faults or drop_rates(layer.drop_rate for layer in r.layers):
-        about = "" if r.exact else "about "
+        about = "" if r.exact or r.repaired else "about "
         spans = r.tolerated_drop_rates.values() if r.passed and len(r.tolerated_drop_rates) == 1 else ()
         yield faults + "".join(f" (tolerates {about}{a:.6g} to {b:.6g})" for a, b in spans)
     if r.reliable_numbers:
-        yield f"{amount(r.reliable_numbers)} reliable scales, offsets and gains"
-    if r.exact:
+        kinds = "scales and offsets" if r.repaired else "scales, offsets and gains"
+        yield f"{amount(r.reliable_numbers)} reliable {kinds}"
+    if r.repaired:
+        yield "each chip is tested without error, and programmed by `duac draw`"
+    elif r.exact:
         yield "a reliable max for each unit"
     yield "no other part fails" if faults else "only parts with filters fail"
 
@@ -182,8 +200,10 @@ def _next(r: Report) -> Iterator[str]:
         yield f"without --prove for about {factor(r.edges / r.measured_edges)} times fewer edges"
     elif class_would_do(r):
         yield "--agreement 0.99 if only the class matters, which is usually far smaller"
-    else:
+    elif not with_remedy(r):
         yield "--verbose for the details, or --report FILE.html for charts"
+    if r.passed is not False and with_remedy(r):
+        yield with_remedy(r)
 
 
 def _written(r: Report) -> Iterator[str]:

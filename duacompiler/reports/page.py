@@ -40,8 +40,11 @@ def _sweep(report: Report) -> Iterator[str]:
     what, band = draws_are(report), report.sweep_interval
     rate = "share of stuck cells" if report.crossbar else "drop rate"
     text = f"Each network is as it was built, on hardware with another {rate}. "
+    if report.repaired:
+        text += "Each chip of the compiled network is repaired, and those of the other two are not. "
     if band:
-        text += "The shading shows the rates that were stated, and every network has measured gains. "
+        gains = "those two have" if report.repaired else "every network has"
+        text += f"The shading shows the rates that were stated, and {gains} measured gains. "
         text += "Cells stick at zero and on in the proportion of the highest stated rates. " * report.crossbar
     else:
         text += "The assumed rate is in the middle, and every step away from it is ten times the last. "

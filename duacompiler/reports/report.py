@@ -25,6 +25,7 @@ class LayerReport(_Json):
     mean_copies: float
     max_copies: int
     centered: bool
+    weights_without_copies: int = 0
     error_share: float | None = None
     groups: int | None = None
     rows: int | None = None
@@ -57,6 +58,7 @@ class Sizes(_Json):
     layers: tuple[LayerReport, ...] = ()
     keeps_mean_mode: bool | None = None
     faults: str = ""
+    repaired: bool = False
     tiles: int | None = None
     reliable_numbers: int | None = None
     scale_range: tuple[float, float] | None = None
@@ -119,6 +121,8 @@ class Report(Sizes):
     filters: int = 0
     first_order_minimum_edges: float | None = None
     uniform_copies: int | None = None
+    remedy: Literal["--repair", "--merge max"] | None = None
+    estimated_repair_growth: float | None = None
     measured_edges: int | None = None
     unprotected_error: dict[str, float] | None = None
     unprotected_agreement: float | None = None

@@ -7,13 +7,14 @@ from duacompiler.ir_schemas.faults import Independent, Multipliers, Uncertain
 from duacompiler.ir_schemas.filters import FilterBlocks
 from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.network import Edge, Model
-from duacompiler.ir_schemas.redundancy import Grid
+from duacompiler.ir_schemas.repair import Repaired
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges, has_ensembles
 from duacompiler.ir_schemas.wording import listed
 from duacompiler.passes.copy_averaging import random_ensembles
 from duacompiler.reports.headlines import KINDS_SHOWN, drop_rates, percent
 from duacompiler.reports.inventory import unfiltered_values
+from duacompiler.reports.lines import line_counts
 from duacompiler.reports.report import LayerReport
 
 
@@ -25,6 +26,7 @@ class SizeFields(TypedDict):
     terms: int | None
     layers: tuple[LayerReport, ...]
     faults: str
+    repaired: bool
     tiles: int | None
     reliable_numbers: int | None
     scale_range: tuple[float, float] | None
@@ -43,7 +45,8 @@ def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> SizeFie
             min_copies=layer.least,
             mean_copies=layer.mean,
             max_copies=layer.most,
-            centered=layer.edge.center is not None,
+            centered=_centered(layer.edge),
+            weights_without_copies=layer.edge.filter_blocks.redundancy.histogram(layer.edge).get(0, 0),
             error_share=shares.get(layer.edge.name),
         )
         for layer in size.layers
@@ -58,28 +61,33 @@ def size_fields(plain: Model, model: Model, shares: dict[str, float]) -> SizeFie
         "terms": sum(len(ensemble.counts) for ensemble in random_ensembles(model)) or None,
         "layers": tuple(layers),
         "faults": describe_faults(model),
+        "repaired": any(layer.edge.filter_blocks.redundancy.repairs for layer in size.layers),
         "tiles": size.tiles,
         "reliable_numbers": sum(layer.reliable_numbers or 0 for layer in layers) or None,
         "scale_range": (min(scales), max(scales)) if scales else None,
     }
 
 
+def _centered(edge: Edge) -> bool:
+    built = edge.filter_blocks.redundancy
+    return (built.center if isinstance(built, Crossbar | Repaired) else edge.center) is not None
+
+
 def _with_lines(layer: LayerReport, edge: Edge) -> LayerReport:
     """With the rectangle of a grid or a crossbar. The scales are those before a chip's gain."""
     built = edge.filter_blocks.redundancy
-    if not isinstance(built, Grid | Crossbar):
+    if not (lines := line_counts(edge)):
         return layer
     groups = Matrices.of(edge).shape[0]
-    rows, columns = sum(built.rows.tolist()), sum(built.columns.tolist())
+    rows, columns = (sum(counts.tolist()) for counts in lines)
     layer = layer.replace(groups=groups, rows=rows, columns=columns, tiles=built.tiles)
-    if isinstance(built, Grid):
+    if not isinstance(built, Crossbar):
         return layer
     used = built.rows > 0
     by_row, by_column = built.row_range[:, used] / built.rows[used], built.column_range / built.columns
     offsets = 0 if built.center is None else built.center.size
     return layer.replace(
-        centered=offsets > 0,
-        reliable_numbers=groups * (rows + columns) + offsets + 1,
+        reliable_numbers=groups * (rows + columns) + offsets + (not built.repairs),
         row_scale_range=(float(by_row.min()), float(by_row.max())),
         column_scale_range=(float(by_column.min()), float(by_column.max())),
     )

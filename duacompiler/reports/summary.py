@@ -17,6 +17,7 @@ from duacompiler.reports.headlines import (
     points,
     quoted,
     scope_of,
+    with_remedy,
     would_pass,
 )
 from duacompiler.reports.report import Report
@@ -60,8 +61,11 @@ def _promise(r: Report) -> Iterator[Fact]:
         yield "Fixed", f"the optional inputs {quoted(r.fixed_inputs)} keep their defaults, and cannot be fed"
     if r.proved_bound is not None:
         claim = "the output is the source's own" if r.exact else "the bound holds if sums are exact"
+        claim += ", up to rounding" * (r.exact and r.repaired)
         yield "Proof", f"{claim}, but for a probability of at most {r.proved_bound:.3g}"
-    if r.exact:
+    if r.repaired:
+        yield "Price", "each chip must be tested, and programmed by `duac draw`; there is no mean mode"
+    elif r.exact:
         yield "Price", "every unit needs a reliable max over its copies, and there is no mean mode"
 
 
@@ -92,12 +96,17 @@ def _size(r: Report) -> Iterator[Fact]:
     yield "Size", f"{growth(r)}; {parts}" + (f", in {r.terms:,} terms" if r.terms else "")
     if r.scale_range and r.reliable_numbers:
         numbers, (low, high) = amount(r.reliable_numbers), r.scale_range
-        yield "Scales", f"from {low:.3g} to {high:.3g}; with offsets and gains, {numbers} reliable numbers"
+        others = "offsets" if r.repaired else "offsets and gains"
+        yield "Scales", f"from {low:.3g} to {high:.3g}; with {others}, {numbers} reliable numbers"
+    if r.repaired and (absent := sum(layer.weights_without_copies for layer in r.layers)):
+        yield "Left out", f"{absent:,} of the source's weights have no copy"
     if r.construction:
         yield "Built as", r.construction
     if r.uniform_copies and r.first_order_minimum_edges:
         uniform = f"one count for all would need about {amount(r.uniform_copies)} copies"
         yield "Compare", f"{uniform}; the first-order minimum is {amount(r.first_order_minimum_edges)} edges"
+    if with_remedy(r):
+        yield "Smaller", with_remedy(r)
     if r.measured_edges:
         yield (
             "Compare",
@@ -108,7 +117,10 @@ def _size(r: Report) -> Iterator[Fact]:
 def _quality(r: Report) -> Iterator[Fact]:
     if r.unprotected_error:
         single = "one pair a weight" if r.crossbar else "plain dropout"
-        yield "Unprotected", f"{single} errs by {by_output(r.unprotected_error)}"
+        yield (
+            "Unprotected",
+            f"{single}{' without repair' * r.repaired} errs by {by_output(r.unprotected_error)}",
+        )
     if r.lq_error:
         yield "L2 error", by_output({name: norms["2"] for name, norms in r.lq_error.items()})
     if r.mean_mode_error:
@@ -128,6 +140,7 @@ def _conditions(r: Report) -> Iterator[Fact]:
     if rates := r.tolerated_drop_rates:
         ranges = (f"{low:.6g} to {high:.6g} where {rate} was assumed" for rate, (low, high) in rates.items())
         basis = "" if r.exact else " (an estimate" + ", for an ε 10% larger" * (r.passed is None) + ")"
+        basis = " (higher rates were not tried)" if r.repaired and not r.exact else basis
         yield "Tolerates", f"true drop rates of {', '.join(ranges)}{basis}"
     if r.assumed_reliable:
         yield "Reliable", f"assumed for {', '.join(r.assumed_reliable)}"
