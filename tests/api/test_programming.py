@@ -76,3 +76,49 @@ def test_faults_are_compared_by_kind_with_those_sized_for(repair):
         ["stuck at zero"],
     ]
     assert outside(0.03, 0.02) == ([] if repair else ["stuck at zero"])
+
+
+def test_verify_accepts_or_rejects_a_repaired_chip(tmp_path):
+    file = duac.compile(
+        DENSE, data=ROWS, repair=True, layout="grid", epsilon="5%", draws=200, counts=tmp_path / "c.npz"
+    ).model
+    a, rng = arrays(tmp_path / "c.npz"), np.random.default_rng(0)
+    assert {"rows", "columns", "center", "copies"} <= a.keys() and not {"value", "cells"} & a.keys()
+
+    def passes(**options):
+        return duac.verify(DENSE, file, data=ROWS, **options).passed
+
+    luck = rng.random((len(a["rows"]), len(a["columns"])))
+    assert [passes(fault_map={"y": -(luck < rate).astype(np.int8)}) for rate in (0.3, 0.97)] == [True, False]
+    assert [passes(drop_rate=rate) for rate in (0.1, 0.9)] == [True, False]
+
+
+def test_a_proved_repair_speaks_of_no_max(tmp_path, capsys):
+    source, out = str(EXAMPLES / "base.onnx"), str(tmp_path / "p.onnx")
+    assert main(["compile", source, "--repair", "--prove", "--draws", "100", "--verbose", "-o", out]) == 0
+    assert main(["verify", source, out]) == 0
+    text = capsys.readouterr().out
+    assert text.count("holds (proved)") == text.count("the source's own, up to rounding") == 2
+    assert "max" not in text and main(["verify", source, out, "--drop-rate", "0.4"]) == 0
+    assert "(measured)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("options", [{"max_growth": 4, "layout": "grid"}, {"copies": 2} | CHIP])
+def test_the_report_of_a_repair_names_its_parts(options, tmp_path):
+    paths = [tmp_path / "r.json", tmp_path / "r.html"]
+    duac.compile(DENSE, data=ROWS, repair=True, draws=100, report=paths, **options)
+    report = json.loads(paths[0].read_text())
+    (layer,), reliable = report["layers"], " ".join(report["assumed_reliable"])
+    assert report["repaired"] and layer["centered"] and layer["rows"] * layer["columns"] == report["edges"]
+    assert "test" in reliable and "gain" not in reliable and report["remedy"] is None
+    assert "other two are not" in paths[1].read_text("utf-8")
+
+
+def test_a_large_blind_network_estimates_its_repair():
+    def planned(**options):
+        return duac.compile(EXAMPLES / "base.onnx", data=EXAMPLES / "digits.npz", dry_run=True, **options)
+
+    blind, nodes = planned(), planned(scheme="node-dropout")
+    assert 1 / 1.5 < blind.report.estimated_repair_growth / planned(repair=True).report.growth < 1.5
+    assert "--repair if each chip can be tested, for an estimated" in blind.summary()
+    assert "--merge max" in nodes.summary() and "--repair" not in nodes.summary()
