@@ -94,12 +94,10 @@ def with_remedy(r: Report) -> str:
     """What a large network that is blind to its faults could be built with, if anything."""
     if not r.remedy or r.growth <= _LARGE:
         return ""
-    if r.remedy == "--merge max":
-        return "--merge max if each unit can have a reliable max, which needs only a few copies"
-    text, estimate = "--repair if each chip can be tested", r.estimated_repair_growth
-    if estimate is None:
-        return f"{text}, which is usually far smaller"
-    return f"{text}, for an estimated {factor(estimate)} times the source's edges"
+    condition = "chips are tested" if r.remedy == "--repair" else "a max can be reliable"
+    estimate = r.estimated_repair_growth
+    gain = "far smaller" if estimate is None else f"estimated growth {factor(estimate)}"
+    return f"{r.remedy} if {condition} ({gain})"
 
 
 def _promise(r: Report) -> Iterator[str]:
@@ -181,7 +179,7 @@ def _assumes(r: Report) -> Iterator[str]:
         kinds = "scales and offsets" if r.repaired else "scales, offsets and gains"
         yield f"{amount(r.reliable_numbers)} reliable {kinds}"
     if r.repaired:
-        yield "each chip is tested without error, and programmed by `duac draw`"
+        yield "a true fault map of each chip"
     elif r.exact:
         yield "a reliable max for each unit"
     yield "no other part fails" if faults else "only parts with filters fail"
@@ -199,7 +197,9 @@ def _next(r: Report) -> Iterator[str]:
     elif r.measured_edges and r.edges > r.measured_edges:
         yield f"without --prove for about {factor(r.edges / r.measured_edges)} times fewer edges"
     elif class_would_do(r):
-        yield "--agreement 0.99 if only the class matters, which is usually far smaller"
+        yield "--agreement 0.99 if only the class matters" + ", which is usually far smaller" * (
+            not with_remedy(r)
+        )
     elif not with_remedy(r):
         yield "--verbose for the details, or --report FILE.html for charts"
     if r.passed is not False and with_remedy(r):

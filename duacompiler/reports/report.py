@@ -25,7 +25,7 @@ class LayerReport(_Json):
     mean_copies: float
     max_copies: int
     centered: bool
-    weights_without_copies: int = 0
+    weights_without_copies: int | None = None
     error_share: float | None = None
     groups: int | None = None
     rows: int | None = None

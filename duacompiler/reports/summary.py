@@ -98,7 +98,7 @@ def _size(r: Report) -> Iterator[Fact]:
         numbers, (low, high) = amount(r.reliable_numbers), r.scale_range
         others = "offsets" if r.repaired else "offsets and gains"
         yield "Scales", f"from {low:.3g} to {high:.3g}; with {others}, {numbers} reliable numbers"
-    if r.repaired and (absent := sum(layer.weights_without_copies for layer in r.layers)):
+    if r.repaired and (absent := sum(layer.weights_without_copies or 0 for layer in r.layers)):
         yield "Left out", f"{absent:,} of the source's weights have no copy"
     if r.construction:
         yield "Built as", r.construction

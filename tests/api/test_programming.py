@@ -120,5 +120,5 @@ def test_a_large_blind_network_estimates_its_repair():
 
     blind, nodes = planned(), planned(scheme="node-dropout")
     assert 1 / 1.5 < blind.report.estimated_repair_growth / planned(repair=True).report.growth < 1.5
-    assert "--repair if each chip can be tested, for an estimated" in blind.summary()
+    assert "--repair if chips are tested (estimated growth" in blind.summary()
     assert "--merge max" in nodes.summary() and "--repair" not in nodes.summary()
