@@ -15,6 +15,7 @@ DEFAULT = (
     "growth",
     "hardware",
     "repair",
+    "programming",
     "real_models",
 )
 

@@ -1,4 +1,4 @@
-"""The demo's cells on the tiles of IBM's aihwkit, beside the accuracy that the compiled model gives.
+"""The example's cells on the tiles of IBM's aihwkit, beside the accuracy that the compiled model gives.
 
 aihwkit splits the layers into tiles, adds the programming noise and computes the products. It has no stuck
 cells of this kind, so those are added to its noise model. Its converters' rounding and noise are off.
