@@ -6,18 +6,22 @@ import numpy as np
 from pydantic import model_validator
 
 from duacompiler.ir_schemas.base import Array, Node
+from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.subsets import bits_of
 
 Vartype = Literal["BINARY", "SPIN"]
 # For each order k: the terms' variables, as an array [terms, k] with ascending rows, and coefficients.
 Terms = dict[int, tuple[Array, Array]]
+# The same, with flags [terms, k] between the two for the factors that are `1 − x`.
+Literals = dict[int, tuple[Array, Array, Array]]
 
 
 class Polynomial(Node):
     """Maps `x` [batch, n] to `H(x) = Σ_S θ_S Π_{i∈S} x_i` [batch]. Pairwise reduction lowers it.
 
     Term `t` multiplies the next `orders[t]` variables of `members`. Without those two the polynomial is a
-    table: `coefficients[s]` belongs to the variables whose bits are set in `s`.
+    table: `coefficients[s]` belongs to the variables whose bits are set in `s`. Where `negated` flags a
+    member, which only a bit can be, its factor is `1 − x`. So a clause is one term, however long.
     """
 
     kind: Literal["polynomial"] = "polynomial"
@@ -26,6 +30,7 @@ class Polynomial(Node):
     coefficients: Array
     orders: Array | None = None
     members: Array | None = None
+    negated: Array | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -34,6 +39,11 @@ class Polynomial(Node):
             raise ValueError("a polynomial has one input and one output")
         if theta.dtype != np.float64 or theta.ndim != 1 or not np.isfinite(theta).all():
             raise ValueError("a polynomial needs a finite float64 coefficient for each term")
+        if (negated := self.negated) is not None:
+            if members is None or negated.dtype != bool or negated.shape != members.shape:
+                raise ValueError("negated needs a list of terms, and a bool for each member")
+            if self.vartype == "SPIN":
+                raise ValueError("only bits can be negated; for a spin, change the sign of the coefficient")
         if orders is None and members is None:
             if theta.size != 1 << len(self.variables):
                 raise ValueError("a table needs a coefficient for each subset of its variables")
@@ -54,6 +64,10 @@ class Polynomial(Node):
         return self.members is None
 
     @property
+    def has_negations(self) -> bool:
+        return self.negated is not None and bool(self.negated.any())
+
+    @property
     def term_count(self) -> int:
         return int(np.count_nonzero(self.coefficients))
 
@@ -65,12 +79,25 @@ class Polynomial(Node):
         )
 
     def terms(self) -> Terms:
-        """The terms whose coefficient is not zero."""
+        """The terms whose coefficient is not zero, for a polynomial without negated factors."""
+        if self.has_negations:
+            raise DuacError("the polynomial has negated factors, which terms() cannot show; use literals()")
+        return self._grouped(self.members)
+
+    def literals(self) -> Literals:
+        """The terms whose coefficient is not zero, with their negations. Nothing is multiplied out."""
+        flags = self._grouped(self.negated) if self.has_negations else {}
+        return {
+            k: (rows, flags[k][0] if flags else np.zeros(rows.shape, bool), theta)
+            for k, (rows, theta) in self._grouped(self.members).items()
+        }
+
+    def _grouped(self, per_member: Array | None) -> Terms:
         present = np.flatnonzero(self.coefficients)
-        if self.orders is None or self.members is None:
+        if self.orders is None or per_member is None:
             flags = bits_of(present, len(self.variables))
             return by_order(flags.sum(axis=1), flags.nonzero()[1], self.coefficients[present])
-        members = self.members[np.repeat(self.coefficients != 0, self.orders)]
+        members = per_member[np.repeat(self.coefficients != 0, self.orders)]
         return by_order(self.orders[present], members, self.coefficients[present])
 
     def describe(self) -> str:
@@ -85,8 +112,8 @@ class Polynomial(Node):
             low, high = _all_products(values[:half]), _all_products(values[half:])
             return np.asarray((self.coefficients.reshape(len(high), -1) @ low * high).sum(axis=0))
         total = np.zeros(len(x))
-        for rows, theta in self.terms().values():
-            total += theta @ values[rows].prod(axis=1, dtype=np.int8)
+        for rows, negated, theta in self.literals().values():
+            total += theta @ (values[rows] ^ negated[..., None]).prod(axis=1, dtype=np.int8)
         return total
 
 

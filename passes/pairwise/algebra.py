@@ -50,9 +50,31 @@ def _by_subset(polynomial: Polynomial) -> Array:
     require_table_size(len(polynomial.variables), "the polynomial", "work with samples of its states")
     if polynomial.orders is None or polynomial.members is None:
         return polynomial.coefficients
+    if polynomial.has_negations:
+        return _multiplied_out(polynomial)
     term = np.repeat(np.arange(polynomial.orders.size), polynomial.orders)
     subsets = np.bincount(term, 1 << polynomial.members, polynomial.orders.size).astype(np.int64)
     return np.bincount(subsets, polynomial.coefficients, 1 << len(polynomial.variables))
+
+
+def _multiplied_out(polynomial: Polynomial) -> Array:
+    """A term goes to the subsets that it expands to or, if those are more, to the states where it counts."""
+    n = len(polynomial.variables)
+    theta, values = np.zeros((2,) * n), np.zeros((2,) * n)
+    signs = [np.ones(())]
+    for _ in range(n // 2):
+        signs.append(np.stack([signs[-1], -signs[-1]]))
+    for k, (rows, negated, coefficients) in polynomial.literals().items():
+        for row, flags, coefficient in zip(rows.tolist(), negated.tolist(), coefficients, strict=True):
+            expands = sum(flags) <= n - k
+            place: list[int | slice] = [0 if expands else slice(None)] * n
+            for i, flag in zip(row, flags, strict=True):
+                place[n - 1 - i] = slice(None) if flag and expands else 1 - flag
+            if expands:
+                theta[tuple(place)] += coefficient * signs[sum(flags)]
+            else:
+                values[tuple(place)] += coefficient
+    return np.asarray(theta.ravel() + subset_sums(values.ravel(), -1))
 
 
 def log_weights(polynomial: Polynomial) -> Array:

@@ -25,7 +25,8 @@ class PairwiseForm:
 
     The variables are the first units. Added unit `g` is the product `a·b` of the earlier units `operands[g]`.
     Where `helpers[g]` names a unit `w = a·b` instead of -1, it is their parity `1 − a − b + 2w`: the bit of
-    the product of two spins. `couplings` has one value per pair, or is a matrix [rows, columns].
+    the product of two spins. Where `negated[g]` flags an operand of a product, the gate reads 1 minus it.
+    `couplings` has one value per pair, or is a matrix [rows, columns].
     `stakes` bounds how far a wrong value of each unit can move the terms that read it directly.
     """
 
@@ -39,6 +40,7 @@ class PairwiseForm:
     columns: Array
     couplings: Array
     stakes: Array
+    negated: Array
 
     @property
     def added_units(self) -> int:
@@ -54,7 +56,8 @@ class PairwiseForm:
         parity = self.helpers >= 0
         sources = np.vstack([self.operands.T, np.where(parity, self.helpers, self.operands[:, 0])])
         weights = np.where(parity, [[-1], [-1], [2]], [[1], [1], [0]]).astype(np.int8)
-        bias = np.where(parity, 1, -1).astype(np.int8)
+        weights[:2][self.negated.T] = -1
+        bias = np.where(parity, 1, self.negated.sum(axis=1) - 1).astype(np.int8)
         done = np.arange(len(self.linear)) < self.variables
         waiting, layers = np.arange(self.added_units), []
         while waiting.size:

@@ -1,6 +1,7 @@
 """Finds the pairwise form of a polynomial that adds the fewest units."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -29,16 +30,49 @@ _RULES: dict[str, Callable[[Sets, int], Factoring]] = {
 def pairwise_form(polynomial: Polynomial, method: Method = "auto") -> PairwiseForm:
     """`auto` takes the better of `halves` and `cover`, and `terms` is the paper's form."""
     n, count = len(polynomial.variables), polynomial.term_count
+    if polynomial.has_negations:
+        return _from_literals(polynomial, method)
     tabled = method in ("auto", "halves") and n <= MAX_TABLE_VARIABLES
     if tabled and n > 10 and count > min(2**n // 2, _MANY_TERMS):
         return _from_table(polynomial)
     _check_size(polynomial)
-    terms = polynomial.terms()
-    best = _from_terms(terms, n, polynomial.vartype, "cover" if method == "auto" else method)
-    if method == "auto" and _fewest_by_halves(terms, n) <= best.added_units:
-        best = min(_from_terms(terms, n, polynomial.vartype, "halves"), best, key=lambda f: f.added_units)
+    best = _best_from_terms(polynomial.terms(), n, polynomial.vartype, method)
     table_units = 2 ** (n // 2) + 2 ** (n - n // 2) - n - 2 if tabled and n <= 16 else np.inf
     return _from_table(polynomial) if table_units < best.added_units else best
+
+
+def _best_from_terms(terms: Terms, n: int, vartype: Vartype, method: Method) -> PairwiseForm:
+    best = _from_terms(terms, n, vartype, "cover" if method == "auto" else method)
+    if method == "auto" and _fewest_by_halves(terms, n) <= best.added_units:
+        best = min(_from_terms(terms, n, vartype, "halves"), best, key=lambda f: f.added_units)
+    return best
+
+
+def _from_literals(polynomial: Polynomial, method: Method) -> PairwiseForm:
+    """Reduces with `x_i` as the variable `2i` and `1 − x_i` as `2i + 1`, then joins the two again."""
+    _check_size(polynomial)
+    n = len(polynomial.variables)
+    terms = {k: (2 * rows + negated, theta) for k, (rows, negated, theta) in polynomial.literals().items()}
+    form = _best_from_terms(terms, 2 * n, "BINARY", method)
+    # What stood as unit `j` is `negated[j] + sign[j] · u[unit[j]]`.
+    unit = np.concatenate([np.arange(n).repeat(2), n + np.arange(form.added_units)])
+    negated = np.concatenate([np.tile([False, True], n), np.zeros(form.added_units, bool)])
+    sign, rows, columns = 1 - 2 * negated, form.rows, form.columns
+    linear = form.linear.copy()
+    np.add.at(linear, rows, form.couplings * negated[columns])
+    np.add.at(linear, columns, form.couplings * negated[rows])
+    constant = form.linear[negated].sum() + form.couplings[negated[rows] & negated[columns]].sum()
+    return replace(
+        form,
+        operands=unit[form.operands],
+        negated=negated[form.operands],
+        offset=form.offset + float(constant),
+        linear=np.bincount(unit, sign * linear),
+        rows=unit[rows],
+        columns=unit[columns],
+        couplings=form.couplings * sign[rows] * sign[columns],
+        stakes=np.bincount(unit, form.stakes),
+    )
 
 
 def _fewest_by_halves(terms: Terms, n: int) -> int:
@@ -103,6 +137,7 @@ def _from_table(polynomial: Polynomial) -> PairwiseForm:
         columns,
         theta[1:, 1:],
         stakes,
+        np.zeros(operands.shape, bool),
     )
 
 
@@ -139,7 +174,7 @@ def _from_terms(terms: Terms, n: int, vartype: Vartype, method: str) -> Pairwise
     stakes = np.bincount(
         pairs.ravel(), np.abs(np.concatenate([theta, 2 * spin_theta])).repeat(2), len(linear)
     )
-    rows, columns = pairs.T
+    (rows, columns), negated = pairs.T, np.zeros(operands.shape, bool)
     return PairwiseForm(
-        method, vartype, operands, helper_of, offset, linear, rows, columns, couplings, stakes
+        method, vartype, operands, helper_of, offset, linear, rows, columns, couplings, stakes, negated
     )
