@@ -18,6 +18,7 @@ from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.redundancy import Copies, line_copies
 from duacompiler.ir_schemas.repair import Compensation, Repaired
+from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.sizing.calibration import Calibration
 from duacompiler.sizing.covariances import Covariance, covariances
@@ -52,8 +53,11 @@ class Repair(GridReplication):
         return Construction.uniform(self, plain, copies)
 
     def later_scale(self, family: Family, first: float, factor: float) -> float:
-        """Each attempt asks for less variance, since the edges would grow by little."""
-        return first * factor**2
+        """Each attempt asks for less variance, or for more edges where whole tiles would stay as they are."""
+        edges, scale = size_of(family.build(first)).edges, first * factor**2
+        if size_of(family.build(scale)).edges > edges:
+            return scale
+        return super().later_scale(family, first, factor)
 
     def offsets(self, edge: Edge) -> Array | None:
         return self.inputs[edge.name].center if edge.name in self.inputs else None

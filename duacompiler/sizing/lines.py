@@ -18,7 +18,7 @@ from duacompiler.ir_schemas.errors import TooLargeError
 MAX_LINES = 2**40
 _ALTERNATIONS = 3  # More change the result by under 1%.
 _GAUGES = 5  # Ways to share a count between rows and columns that are tried
-_PRICE_SPAN, _HALVINGS = 1e12, 16  # The price that fills some tiles is found within this factor, to 0.1%.
+_PRICE_SPAN, _HALVINGS = 1e50, 18  # The price that fills some tiles is found within this factor, to 0.1%.
 _PRICELESS = 1e200
 ANY_COUNTS = np.unique(np.rint([*range(8), *np.geomspace(8, 2**20, 54)]))
 # The counts of one side, for the price of one more line.

@@ -77,9 +77,14 @@ def find_scale(family: Family, level: Callable[[Model, bool], float], start: flo
     truncated expansion, this gives up and leaves the verdict to the check.
     """
     low, high, scale, precise = 0.0, math.inf, start, False
-    mark_level, mark_edges, previous = math.inf, 0, 0
+    mark_level, mark_edges, mark_scale, previous = math.inf, 0, start, 0
     for _ in range(_ROUNDS):
-        model = family.build(scale)
+        try:
+            model = family.build(scale)
+        except TooLargeError:
+            if previous <= _PATIENCE * mark_edges:
+                raise
+            return mark_scale
         found, edges = level(model, precise), size_of(model).edges
         if found <= 1 and edges <= family.smallest:
             if precise:
@@ -88,7 +93,7 @@ def find_scale(family: Family, level: Callable[[Model, bool], float], start: flo
             continue
         near, patience = _NEAR[precise], _PATIENCE if found < _SATURATED else _SATURATED_PATIENCE
         if found < _PROGRESS * mark_level:
-            mark_level, mark_edges = found, edges
+            mark_level, mark_edges, mark_scale = found, edges, scale
         elif high == math.inf and found > near[1] and edges > mark_edges * patience:
             return scale
         low, high = (scale, high) if found > 1 else (low, scale)

@@ -118,3 +118,12 @@ def test_no_row_that_the_repair_was_fitted_to_is_checked(options):
 def test_node_dropout_is_sent_to_max_merge():
     with pytest.raises(duac.DuacError, match="--merge max"):
         duac.compile(mlp(6, 8, 3), scheme="node-dropout", repair=True)
+
+
+def test_later_attempts_add_tiles_when_the_first_fills_the_fewest():
+    faults = {"drop_rate": "0.06..0.12", "stuck_on": "0.012..0.0233", "noise": 0.05, "levels": 32}
+    data = {"data": "examples/digits.npz", "labels": "examples/labels.npy", "draws": 200}
+    compiled = duac.compile(
+        "examples/base.onnx", repair=True, accuracy_loss=3, tile="64x64", **faults, **data
+    )
+    assert compiled.report.attempts > 1 and compiled.report.tiles == 4

@@ -6,6 +6,7 @@ from scipy import stats
 
 import duacompiler as duac
 from duacompiler.constructions.levels import level_counts
+from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.sizing.allocation import Allocation
 from duacompiler.sizing.search import Family, find_scale, tail_level
@@ -50,3 +51,16 @@ def test_levels_only_grow_with_the_scale(scale, tree):
         level_counts([3, 1, 2], [1, 1, 0], [8, 64, 8], tree, False, s) for s in (scale, 3 * scale)
     )
     assert all(a <= b for a, b in zip(small, large, strict=True)) and small != large
+
+
+def test_a_bias_that_outlasts_every_size_is_left_to_the_check():
+    plain = duac.AttachFilters()(duac.load(mlp(1, 1)))
+
+    def build(scale):
+        if scale > 1e7:
+            raise TooLargeError("too many copies")
+        return duac.EdgeReplication(copies=max(1, round(scale)))(plain)
+
+    assert find_scale(Family(build), lambda model, _: 20 + 1e3 / size_of(model).edges, 16) < 1e7
+    with pytest.raises(TooLargeError):
+        find_scale(Family(build), lambda model, _: (1e9 / size_of(model).edges) ** 0.5, 16)
