@@ -11,6 +11,7 @@ import onnx
 from numpy.typing import ArrayLike
 
 from duacompiler.boltzmann.check import Check
+from duacompiler.boltzmann.goals.choice import chosen_goal
 from duacompiler.boltzmann.labels import storable
 from duacompiler.boltzmann.qubo import Qubo
 from duacompiler.boltzmann.sources import Source
@@ -59,7 +60,9 @@ class BoltzmannResult:
 
     @cached_property
     def qubo(self) -> Qubo:
-        return Qubo(self.layered, self.variables, self.options.tolerance)
+        return Qubo(
+            self.polynomial, self.variables, chosen_goal(self.options, self.source.goal), self.layered
+        )
 
     @cached_property
     def _session(self) -> Session:
@@ -93,6 +96,9 @@ class BoltzmannResult:
             "tolerance": self.options.tolerance,
             "qubo": qubo
             and {
+                "goal": qubo.goal,
+                "keeps": qubo.keeps,
+                "warning": qubo.warning,
                 "units": len(qubo.labels),
                 "couplings": len(qubo.couplings),
                 "max_penalty": float(qubo.penalties.max(initial=0)),
@@ -128,12 +134,15 @@ class BoltzmannResult:
             )
             return facts | {"Written": f"no model; {remedy}"}
         if qubo := report["qubo"]:
-            facts["QUBO"] = (
-                f"units {qubo['units']:,}, couplings {qubo['couplings']:,}, penalties up to "
-                f"{qubo['max_penalty']:.3g}; same minima, and the law within {options.tolerance:g}"
+            penalties = (
+                f"penalties up to {qubo['max_penalty']:.3g}" if qubo["max_penalty"] else "no penalties"
             )
+            facts["QUBO"] = f"units {qubo['units']:,}, couplings {qubo['couplings']:,}, {penalties}"
+            facts["Goal"] = f"{qubo['goal']}: keeps {qubo['keeps']}"
             if qubo["rounding"] > options.tolerance:
-                facts["QUBO"] += f", except that float64 may round its energies by {qubo['rounding']:.1g}"
+                facts["Goal"] += f", except that float64 may round its energies by {qubo['rounding']:.1g}"
+            if qubo["warning"]:
+                facts["Warning"] = qubo["warning"]
         targets = (options.output, options.qubo, options.theta, options.save_ir, *options.report)
         written = ", ".join(str(target) for target in targets if target)
         return facts | {"Written": written or "nothing; -o OUT.onnx saves the network"}

@@ -22,6 +22,7 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.polynomial import Polynomial
 from duacompiler.ir_schemas.subsets import subset_sums
+from duacompiler.options.boltzmann import GoalName
 from duacompiler.passes.pairwise.algebra import require_table_size
 
 # A file, an array of weights, dimod's polynomial, or what a .json file would hold.
@@ -40,6 +41,7 @@ class Source:
     log_weights: Array | None = None
     zeros: int = 0
     floor: float | None = None
+    goal: GoalName = "law"  # What its QUBO is built for by default.
 
 
 def read_source(source: SourceLike, floor: float | None = None) -> Source:
@@ -177,4 +179,4 @@ def _from_document(document: object, floor: float | None) -> Source:
         raise DuacError("the polynomial has no variables; give at least one term with a variable")
     if not from_dimod and len(set(map(str, labels))) < len(labels):
         raise DuacError('a variable is named both by a number and by its text, as 1 and "1"; use one of them')
-    return Source(polynomial, labels)
+    return Source(polynomial, labels, goal="minimum" if keys == ["energy"] else "law")

@@ -1,12 +1,13 @@
 """The options of `duac boltzmann`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.options.declaring import REPEATED, Option, Options, choice
 from duacompiler.options.values import fraction, path, paths, positive, whole
 
+GoalName = Literal["minimum", "law", "small"]
 ALL_STATES_UP_TO = 20
 DEFAULT_SAMPLES = 4096
 
@@ -14,7 +15,14 @@ DEFAULT_SAMPLES = 4096
 class BoltzmannOptions(Options):
     output: Option[Path | None] = Option(None, path(), "OUT.onnx", "where to write the pairwise network")
     qubo: Option[Path | None] = Option(
-        None, path(".json"), "OUT.json", "write the energy with its penalties, as dimod reads it"
+        None, path(".json"), "OUT.json", "write a pairwise energy, as dimod reads it"
+    )
+    goal: Option[GoalName | None] = Option(
+        None,
+        choice(get_args(GoalName), "").parse,
+        "|".join(get_args(GoalName)),
+        "build the QUBO for annealers, for samplers, or with the fewest units (default: minimum for an "
+        "energy or clauses, law for other input, small with --reduction)",
     )
     theta: Option[Path | None] = Option(None, path(".npy"), "OUT.npy", "write θ, one value for each subset")
     ordering: Option[Literal["binary", "size"]] = choice(

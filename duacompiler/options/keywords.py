@@ -113,6 +113,7 @@ class BoltzmannKeywords(_OutputKeywords, total=False):
     """The options of `duac boltzmann`."""
 
     qubo: File | None
+    goal: Literal["minimum", "law", "small"] | None
     theta: File | None
     ordering: Literal["binary", "size"] | None
     save_ir: File | None

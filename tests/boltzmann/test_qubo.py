@@ -8,8 +8,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from duacompiler.boltzmann import qubo as qubo_module
 from duacompiler.boltzmann.command import compile_boltzmann
+from duacompiler.boltzmann.goals import small
 from duacompiler.boltzmann.qubo import quadratize
 from duacompiler.ir_schemas.errors import DuacError
 from tests.boltzmann.oracles import QUICK, VARTYPES, full_terms, law, random_terms, states, term_lists, values
@@ -59,12 +59,12 @@ def test_minima_and_law_are_the_sources(terms, vartype, reduction, tolerance):
 def test_strong_nested_and_parity_gates_hold_and_weaker_penalties_do_not(
     terms, vartype, reduction, monkeypatch
 ):
-    distance, same_minima = judged(terms, vartype, reduction=reduction)
+    distance, same_minima = judged(terms, vartype, reduction=reduction, tolerance=1e-6)
     assert distance <= 1e-6
     assert same_minima
-    enough = qubo_module._penalties
-    monkeypatch.setattr(qubo_module, "_penalties", lambda *arguments: enough(*arguments) / 50)
-    distance, same_minima = judged(terms, vartype, reduction=reduction)
+    enough = small._penalties
+    monkeypatch.setattr(small, "_penalties", lambda *arguments: enough(*arguments) / 50)
+    distance, same_minima = judged(terms, vartype, reduction=reduction, tolerance=1e-6)
     assert distance > 1e-3
     assert not same_minima
 
@@ -85,7 +85,7 @@ def test_the_file_of_a_table_loads_in_dimod_and_keeps_the_table(tmp_path):
 @pytest.mark.parametrize("vartype", ["BINARY", "SPIN"])
 def test_completed_states_of_a_large_problem_have_the_sources_energy(vartype):
     terms = random_terms(300, 40, 1, 12)
-    qubo, random = quadratize(terms, vartype), np.random.default_rng(1)
+    qubo, random = quadratize(terms, vartype, goal="small"), np.random.default_rng(1)
     x = np.where(random.random((8, 40)) < 0.8, 1, -1 if vartype == "SPIN" else 0)
     samples = [qubo.complete(dict(enumerate(row))) for row in x]
     assert np.allclose(qubo.to_dimod().energies(samples), values(terms, range(40), x), 0, 1e-7)
@@ -100,12 +100,12 @@ def test_labels_of_any_kind_never_clash_with_added_ones():
     terms = [(tuple(labels), -2.0), (tuple(labels[:3]), 1.0), ((), 4.0)]
     qubo = quadratize(terms)
     assert len(set(qubo.labels)) == 6 + len(qubo.added) > 6
-    assert judged(terms, "BINARY")[1]
+    assert judged(terms, "BINARY", tolerance=1e-6)[1]
 
 
 def test_takes_dimods_own_types_and_needs_fewer_units():
     polynomial = dimod.BinaryPolynomial(dict(random_terms(1500, 30, 3, 6)), "BINARY")
-    ours = quadratize(polynomial, dimod.BINARY).to_dimod()
+    ours = quadratize(polynomial, dimod.BINARY, goal="small").to_dimod()
     assert ours.num_variables < 0.85 * dimod.make_quadratic(polynomial, 10, dimod.BINARY).num_variables
 
 

@@ -1,0 +1,1 @@
+"""What a pairwise energy is built for: annealing, sampling, or few units."""
