@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from duacompiler.boltzmann.law import looked_up
 from duacompiler.boltzmann.sources import Source
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.polynomial import Polynomial
 from duacompiler.ir_schemas.subsets import bits_of
 from duacompiler.options.boltzmann import ALL_STATES_UP_TO, DEFAULT_SAMPLES
 from duacompiler.passes.pairwise.algebra import log_weights
@@ -39,7 +41,9 @@ def check_network(session: Session, source: Source, form: PairwiseForm, samples:
     size = max(2, _BATCH_ELEMENTS // (len(form.linear) + len(form.rows)))
     errors = []
     with progress("Checking", states) as advance:
-        for bits in (_all_states if exhaustive else _sampled_states)(n, states, size):
+        for bits in (
+            _all_states(n, states, size) if exhaustive else _sampled_states(source.polynomial, states, size)
+        ):
             x = np.where(bits, 1.0, -1.0 if form.vartype == "SPIN" else 0.0)
             errors.append(np.abs(session.run({"x": x})["log_weight"] - expected(bits)).max())
             advance(len(bits))
@@ -51,9 +55,17 @@ def _all_states(n: int, states: int, size: int) -> Iterator[Array]:
         yield bits_of(np.arange(start, min(start + size, states)), n)
 
 
-def _sampled_states(n: int, states: int, size: int) -> Iterator[Array]:
-    """From all off to all on. Long terms count only in states that are nearly all on."""
+def _sampled_states(polynomial: Polynomial, states: int, size: int) -> Iterator[Array]:
+    """From all off to all on. Long terms count only in states that are nearly all on.
+
+    A long term with negations counts in none of these, so every second state turns one on, the longest first.
+    """
+    groups = polynomial.literals().values() if polynomial.has_negations else ()
+    terms = chain.from_iterable(zip(rows, negated, strict=True) for rows, negated, _ in reversed(groups))
     random, densities = np.random.default_rng(0), np.linspace(0, 1, states)[:, None]
     for start in range(0, states, size):
         density = densities[start : start + size]
-        yield random.random((len(density), n)) < density
+        bits = random.random((len(density), len(polynomial.variables))) < density
+        for state, (row, negated) in zip(bits[1::2], terms, strict=False):
+            state[row] = ~negated
+        yield bits

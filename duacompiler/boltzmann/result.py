@@ -77,6 +77,7 @@ class BoltzmannResult:
     def report(self) -> dict[str, Any]:
         """The contents of the JSON report."""
         qubo = self.qubo if self.options.qubo else None
+        clauses = self.source.clauses
         return {
             "passed": self.passed,
             "source": self.path and str(self.path),
@@ -84,6 +85,8 @@ class BoltzmannResult:
             "variables": storable(self.variables),
             "terms": self.polynomial.term_count,
             "order": self.polynomial.order,
+            "clauses": clauses
+            and {"soft": clauses.soft, "hard": clauses.hard, "hard_weight": clauses.hard_weight},
             "zero_weights": self.source.zeros,
             "floor": self.source.floor,
             "reduction": self.layered.method,
@@ -113,6 +116,8 @@ class BoltzmannResult:
             "Machine": self.polynomial.describe(),
             "Columns": listed(self.polynomial.variables, _NAMES_SHOWN),
         }
+        if self.source.clauses:
+            facts["Clauses"] = self.source.clauses.describe()
         if self.source.zeros:
             facts["Floor"] = (
                 f"{self.source.zeros:,} states of weight 0 were given the weight {self.source.floor:.3g}"

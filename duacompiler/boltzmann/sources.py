@@ -1,4 +1,4 @@
-"""What `duac boltzmann` reads: a table of weights, observations, or a polynomial."""
+"""What `duac boltzmann` reads: a table of weights, observations, a polynomial, or clauses."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from duacompiler.boltzmann.clauses import Clauses, read_clauses
 from duacompiler.boltzmann.labels import is_storable
 from duacompiler.boltzmann.law import state_numbers
 from duacompiler.boltzmann.terms import machine, polynomial_of, vartype_of
@@ -42,6 +43,7 @@ class Source:
     zeros: int = 0
     floor: float | None = None
     goal: GoalName = "law"  # What its QUBO is built for by default.
+    clauses: Clauses | None = None
 
 
 def read_source(source: SourceLike, floor: float | None = None) -> Source:
@@ -60,9 +62,18 @@ def read_source(source: SourceLike, floor: float | None = None) -> Source:
                 return _from_weights(*_tally(path), floor)
             case ".json":
                 return _from_json(path, floor)
+            case ".cnf" | ".wcnf":
+                return _from_clauses(path, floor)
     except OSError as error:
         raise DuacError(f"cannot read {path}: {error.strerror or error}") from error
-    raise DuacError(f"{path} must be a .npy or .csv table, or a .json polynomial")
+    raise DuacError(f"{path} must be a .npy or .csv table, a .json polynomial, or .cnf or .wcnf clauses")
+
+
+def _from_clauses(path: Path, floor: float | None) -> Source:
+    if floor is not None:
+        raise DuacError("--floor replaces the zeros of a table, and clauses have none; leave it out")
+    clauses = read_clauses(path)
+    return Source(clauses.polynomial, [*clauses.polynomial.variables], goal="minimum", clauses=clauses)
 
 
 def _from_weights(weights: Array, names: list[str] | None, floor: float | None) -> Source:

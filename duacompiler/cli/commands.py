@@ -128,6 +128,9 @@ COMMANDS = {
         "run single passes, and write ONNX (.onnx) or a saved IR file", ("[FILE]",), _OptCommandOptions, _opt
     ),
     "boltzmann": Command(
-        "compile a distribution or polynomial to a pairwise network", ("FILE",), BoltzmannOptions, _boltzmann
+        "compile a distribution, polynomial or clause file to a pairwise network",
+        ("FILE",),
+        BoltzmannOptions,
+        _boltzmann,
     ),
 }

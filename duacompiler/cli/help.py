@@ -33,7 +33,11 @@ _EXAMPLES = {
     ),
     "inspect": ("model.onnx",),
     "opt": ("--list", "model.onnx --drop-rate 0.1 --pass edge-replication:copies=100 -o net.ir"),
-    "boltzmann": ("table.csv -o pairwise.onnx", "terms.json --qubo qubo.json"),
+    "boltzmann": (
+        "table.csv -o pairwise.onnx",
+        "terms.json --qubo qubo.json",
+        "problem.cnf --qubo qubo.json",
+    ),
 }
 
 
