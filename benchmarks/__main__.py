@@ -9,6 +9,7 @@ DEFAULT = (
     "commands",
     "scaling",
     "boltzmann",
+    "annealing",
     "exporters",
     "pretrained",
     "confidence",

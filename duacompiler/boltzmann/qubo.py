@@ -8,7 +8,6 @@ import numpy as np
 
 from duacompiler.boltzmann.goals.base import Goal
 from duacompiler.boltzmann.goals.choice import chosen_goal
-from duacompiler.boltzmann.goals.small import negations
 from duacompiler.boltzmann.labels import plain, storable
 from duacompiler.boltzmann.terms import LabelledTerms, polynomial_of, vartype_of
 from duacompiler.boundary import guarded
@@ -63,7 +62,7 @@ class Qubo:
         """
         if (form := self._form) is None:
             return {}
-        negated = negations(form)
+        negated = form.negated
         kinds = np.where(
             form.helpers >= 0, "parity", np.array(["and", "and not", "nor"])[negated.sum(axis=1)]
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from duacompiler.boltzmann.goals.energy import Energy
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.polynomial import Polynomial
+from duacompiler.ir_schemas.polynomial import Literals, Polynomial
 from duacompiler.passes.pairwise.form import PairwiseForm
 from duacompiler.passes.pairwise.unit_sharing import Method
 
@@ -41,3 +41,11 @@ class Goal(ABC):
     @abstractmethod
     def reduce(self, polynomial: Polynomial, layered: PairwiseForm | None = None) -> Reduced:
         """The pairwise energy of the log weight `polynomial`. `layered` is its form in gates, if at hand."""
+
+
+def with_terms(polynomial: Polynomial, terms: Literals) -> Polynomial:
+    """The polynomial in the same variables that has only these terms."""
+    members, negated, theta = (np.concatenate(part, axis=None) for part in zip(*terms.values(), strict=True))
+    orders = np.array(list(terms), np.int64).repeat([len(rows) for rows, _, _ in terms.values()])
+    fields = {"coefficients": theta, "orders": orders, "members": members}
+    return polynomial.model_copy(update=fields | {"negated": negated if negated.any() else None})

@@ -2,10 +2,11 @@
 
 from duacompiler.boltzmann.goals.base import Goal
 from duacompiler.boltzmann.goals.law import Law
+from duacompiler.boltzmann.goals.minimum import Minimum
 from duacompiler.boltzmann.goals.small import Small
 from duacompiler.options.boltzmann import BoltzmannOptions, GoalName
 
-GOALS: dict[GoalName, type[Goal]] = {"minimum": Small, "law": Law, "small": Small}
+GOALS: dict[GoalName, type[Goal]] = {"minimum": Minimum, "law": Law, "small": Small}
 
 
 def chosen_goal(options: BoltzmannOptions, default: GoalName) -> Goal:

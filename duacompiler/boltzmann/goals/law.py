@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from duacompiler.boltzmann.goals.base import Goal, Reduced
+from duacompiler.boltzmann.goals.base import Goal, Reduced, with_terms
 from duacompiler.boltzmann.goals.energy import EnergySum
 from duacompiler.boltzmann.goals.small import Small
 from duacompiler.boltzmann.goals.summed_units import LONGEST_SPIN_TERM, Summed, bit_term, spin_term
-from duacompiler.ir_schemas.polynomial import Literals, Polynomial
+from duacompiler.ir_schemas.polynomial import Polynomial
 from duacompiler.options.boltzmann import BoltzmannOptions
 from duacompiler.passes.pairwise.form import PairwiseForm
 
@@ -41,7 +41,7 @@ class Law(Goal):
         longest = LONGEST_SPIN_TERM if spins else _LONGEST_BIT_TERM
         total, reduced = EnergySum("BINARY", n), None
         if long := {k: terms.pop(k) for k in list(terms) if k > longest}:
-            reduced = Small(tolerance / 2, self.reduction).reduce(_with_terms(polynomial, long))
+            reduced = Small(tolerance / 2, self.reduction).reduce(with_terms(polynomial, long))
             total.add(reduced.energy)
         leak = tolerance / 4 / max(sum(rows.size for rows, _, _ in terms.values()), 1)
         grips = np.zeros(n)
@@ -81,13 +81,6 @@ def _couplings(polynomial: Polynomial) -> float:
     present = np.flatnonzero(polynomial.coefficients)
     orders = np.bitwise_count(present) if polynomial.orders is None else polynomial.orders[present]
     return float((orders[(orders > 2) & (orders <= _LONGEST_BIT_TERM)] ** 2.0).sum())
-
-
-def _with_terms(polynomial: Polynomial, terms: Literals) -> Polynomial:
-    members, negated, theta = (np.concatenate(part, axis=None) for part in zip(*terms.values(), strict=True))
-    orders = np.array(list(terms), np.int64).repeat([len(rows) for rows, _, _ in terms.values()])
-    fields = {"coefficients": theta, "orders": orders, "members": members}
-    return polynomial.model_copy(update=fields | {"negated": negated if negated.any() else None})
 
 
 def _subtract(total: EnergySum, summed: Summed) -> None:

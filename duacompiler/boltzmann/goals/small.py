@@ -32,12 +32,6 @@ class Small(Goal):
         return Reduced(_energy(form, penalties), f"every energy{law}", form, penalties)
 
 
-def negations(form: PairwiseForm) -> Array:
-    """Whether each gate [gates, 2] reads 1 − its operand."""
-    negated = getattr(form, "negated", None)
-    return np.zeros(form.operands.shape, bool) if negated is None else np.asarray(negated)
-
-
 def _stakes(form: PairwiseForm) -> Array:
     """The most that breaking each gate can gain, through its own terms and those of the gates that read it.
 
@@ -48,7 +42,7 @@ def _stakes(form: PairwiseForm) -> Array:
     stakes = np.stack([form.linear, -form.linear])
     for stake, gains in zip(stakes, (np.maximum(couplings, 0), np.maximum(-couplings, 0)), strict=True):
         stake += np.bincount(rows, gains, size) + np.bincount(columns, gains, size)
-    stakes, negated = np.maximum(stakes, 0), negations(form)
+    stakes, negated = np.maximum(stakes, 0), form.negated
     for layer in reversed(form.layers):
         gates, handed = layer.units - n, stakes[:, layer.units]
         handed = np.where(form.helpers[gates] >= 0, handed.max(axis=0), handed)
@@ -81,7 +75,7 @@ def _energy(form: PairwiseForm, penalties: Array) -> Energy:
     units = np.vstack([form.operands.T, form.variables + np.arange(form.added_units), form.helpers])
     for chosen, shape in ((~parity & (penalties > 0), _PRODUCT), (parity, _PARITY)):
         ends, strength = units[:, chosen], penalties[chosen]
-        negated = [*negations(form)[chosen].T, None, None]
+        negated = [*form.negated[chosen].T, None, None]
         for (i, j), weight in shape.items():
             if i == j:
                 total.add_linear(ends[i], weight * strength, negated[i])
