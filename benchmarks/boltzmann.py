@@ -12,8 +12,10 @@ import numpy as np
 
 from benchmarks.common import DUAC, process, scratch, table
 from duacompiler.boltzmann.qubo import quadratize
+from duacompiler.options.boltzmann import GoalName
 
 Energy = dict[tuple[int, ...], float]
+GOALS: tuple[GoalName, ...] = ("minimum", "law", "small")
 
 
 def full(variables: int) -> Energy:
@@ -31,8 +33,8 @@ def sparse(terms: int, variables: int, lowest: int, highest: int) -> Energy:
     return energy
 
 
-def ours(energy: Energy, vartype: str) -> Any:
-    return quadratize(energy, vartype).to_dimod()
+def ours(energy: Energy, vartype: str, goal: GoalName) -> Any:
+    return quadratize(energy, vartype, goal=goal).to_dimod()
 
 
 def fastest(work: Callable[[], Any], repeats: int) -> tuple[Any, float]:
@@ -49,15 +51,18 @@ def beside_dimod() -> Iterator[list[str]]:
     for title, energy, vartype in (
         ("Full, 16 variables", full(16), "BINARY"),
         ("20,000 terms of order 3 to 4 on 1,000 variables", sparse(20_000, 1000, 3, 4), "BINARY"),
+        ("8,000 terms of order 3 to 5 on 200 variables", sparse(8000, 200, 3, 5), "BINARY"),
         ("5,000 terms of order 3 to 6 on 50 variables", sparse(5000, 50, 3, 6), "BINARY"),
         ("5,000 terms of order 3 to 6 on 50 spins", sparse(5000, 50, 3, 6), "SPIN"),
         ("1,000 terms of order 7 to 12 on 50 variables", sparse(1000, 50, 7, 12), "BINARY"),
     ):
         theirs, slow = fastest(partial(dimod.make_quadratic, energy, 100.0, vartype), 2)
-        mine, quick = fastest(partial(ours, energy, vartype), 5)
         n = len(set().union(*energy))
-        units = [f"{model.num_variables - n:,}" for model in (theirs, mine)]
-        yield [title, *units, f"{slow:.2f} s", f"{quick:.3f} s", f"{slow / quick:.0f}×"]
+        row = [title, f"{theirs.num_variables - n:,} in {slow:.2f} s"]
+        for goal in GOALS:
+            mine, quick = fastest(partial(ours, energy, vartype, goal), 5)
+            row.append(f"{mine.num_variables - n:,}, {slow / quick:.0f}×")
+        yield row
 
 
 def large_tables() -> Iterator[list[object]]:
@@ -71,7 +76,7 @@ def large_tables() -> Iterator[list[object]]:
 
 
 def run() -> None:
-    table(["Polynomial", "Added units: dimod", "Ours", "CPU time: dimod", "Ours", "Speed-up"], beside_dimod())
+    table(["Polynomial", "dimod", *GOALS], beside_dimod())
     table(
         ["Variables", "Added units", "States checked", "Largest error", "Time", "Peak memory"], large_tables()
     )

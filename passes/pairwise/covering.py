@@ -12,14 +12,15 @@ import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.passes.pairwise.factoring import Factoring, Sets, Splitter, factor
-from duacompiler.passes.pairwise.pair_merging import merge_pairs
+from duacompiler.passes.pairwise.pair_merging import can_merge, has_common_pair, merge_pairs
 
 _SHARPNESS = np.geomspace(6, 30, 8)
 _STEP = 0.8
 _ALL_CUTS_UP_TO = 8
 _MAX_CUTS = 2**21  # For all sets of one size together.
 _BUILT_LOAD = 1e3
-_MAX_MERGING_WORK = 2**24
+_LONG_ORDER = 6  # From this mean order on, merging wins on random terms too.
+_FEW_SETS = 500
 
 
 @cache
@@ -34,12 +35,22 @@ def _cuts(size: int) -> Array:
 
 
 def cover(sets: Sets, variables: int) -> Factoring:
-    """The covering heuristic. Where long terms have few large parts in common, it also tries their pairs."""
-    best = factor(sets, variables, _SharedCuts(variables))
+    """The covering heuristic, or the merging of pairs. Both are tried only where either may win."""
     count, longest = sum(map(len, sets.values())), max(sets, default=0)
-    if longest > 4 and len(best.operands) > 0.75 * count and count * longest**3 <= _MAX_MERGING_WORK:
-        return min(best, merge_pairs(sets, variables), key=lambda factoring: len(factoring.operands))
-    return best
+    if longest <= 4 or not can_merge(sets, variables):
+        return factor(sets, variables, _SharedCuts(variables))
+    long = sum(rows.size for rows in sets.values()) >= _LONG_ORDER * count
+    merged = merge_pairs(sets, variables) if long else None
+    if merged and count > _FEW_SETS and len(merged.operands) > 2.5 * count:
+        return merged  # Such terms have hardly any large part in common.
+    best = factor(sets, variables, _SharedCuts(variables))
+    if (
+        not long
+        and len(best.operands) > 0.75 * count
+        and (count <= _FEW_SETS or has_common_pair(sets, variables))
+    ):
+        merged = merge_pairs(sets, variables)
+    return merged if merged and len(merged.operands) < len(best.operands) else best
 
 
 class _SharedCuts(Splitter):
