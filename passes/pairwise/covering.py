@@ -11,7 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.passes.pairwise.factoring import Factoring, Sets, Splitter, factor
+from duacompiler.passes.pairwise.factoring import Factoring, Sets, Splitter, factor, ranks
 from duacompiler.passes.pairwise.pair_merging import can_merge, has_common_pair, merge_pairs
 
 _SHARPNESS = np.geomspace(6, 30, 8)
@@ -68,7 +68,8 @@ class _SharedCuts(Splitter):
             return {2: np.broadcast_to(cuts[2], sets[2].shape)}
         tags = [self._part_tags(sets[k], cuts[k]) for k in sets]
         ready = [self.tags[rows].sum(axis=1) for rows in built.values()]
-        unique, numbers = np.unique(np.concatenate([*tags, *ready], axis=None), return_inverse=True)
+        keys = np.concatenate([*tags, *ready], axis=None)
+        unique, numbers = ranks(keys & (2 ** (63 - len(keys).bit_length()) - 1))
         *pieces, free = np.split(numbers, np.cumsum([tag.size for tag in tags]))
         parts = [piece.reshape(tag.shape) for piece, tag in zip(pieces, tags, strict=True)]
         shares = self._settle(parts, _BUILT_LOAD * np.bincount(free, minlength=len(unique)))

@@ -58,18 +58,33 @@ class Halves(Splitter):
         return flags
 
 
+def ranks(keys: Array) -> tuple[Array, Array]:
+    """Where each different key first occurs, in ascending order of keys, and the place of each key in that.
+
+    Keys are not negative. Sorting them with their positions in the low bits is faster than `np.unique`.
+    """
+    bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + bits > 63:
+        return np.unique(keys, return_index=True, return_inverse=True)[1:]
+    packed = np.sort(keys << bits | np.arange(len(keys)))
+    positions, first = packed & (2**bits - 1), np.ones(len(keys), bool)
+    packed >>= bits
+    first[1:] = packed[1:] != packed[:-1]
+    places = np.empty(len(keys), np.int64)
+    places[positions] = np.cumsum(first) - 1
+    return positions[first], places
+
+
 def distinct(rows: Array) -> tuple[Array, Array]:
     """The different rows in ascending order, and the place of each row among them."""
     keys = np.zeros(len(rows), np.int64)
     base, span = int(rows.max(initial=0)) + 1, 1
     for column in rows.T:
         if span * base >= 2**63:
-            keys, span = np.unique(keys, return_inverse=True)[1], len(rows)
+            keys, span = ranks(keys)[1], len(rows)
         keys, span = keys * base + column, span * base
-    unique, places = np.unique(keys, return_inverse=True)
-    chosen = np.empty(len(unique), np.int64)
-    chosen[places] = np.arange(len(rows))
-    return rows[chosen], places
+    chosen, places = ranks(keys)
+    return rows.take(chosen, axis=0), places
 
 
 def factor(sets: Sets, variables: int, splitter: Splitter) -> Factoring:
@@ -96,12 +111,13 @@ def factor(sets: Sets, variables: int, splitter: Splitter) -> Factoring:
             if k > 1 and (parts := [rows for rows, _ in waiting[k in sets :]])
         }
         for k, flags in splitter.split(batch, built).items():
-            sizes = flags.sum(axis=1)
+            sizes = flags @ np.ones(k, np.int64)
             for size in np.flatnonzero(np.bincount(sizes)).tolist():
                 chosen = np.flatnonzero(sizes == size)
-                rows, left, slots = batch[k][chosen], flags[chosen], first[k] + 2 * chosen
-                requests[size].append((rows[left].reshape(-1, size), slots))
-                requests[k - size].append((rows[~left].reshape(-1, k - size), slots + 1))
+                rows, left = batch[k].take(chosen, axis=0), flags.take(chosen, axis=0).ravel()
+                slots = first[k] + 2 * chosen
+                requests[size].append((rows.compress(left).reshape(-1, size), slots))
+                requests[k - size].append((rows.compress(~left).reshape(-1, k - size), slots + 1))
     numbers = np.empty(given + 2 * items, np.int64)
     for slots, values in [*answers, *((slots, rows[:, 0]) for rows, slots in requests[1])]:
         numbers[slots] = values

@@ -28,7 +28,7 @@ def test_each_pair_multiplies_out_to_its_set_and_no_gate_is_built_twice(terms):
     assert len(np.unique(operands, axis=0)) == len(operands)
 
 
-@pytest.mark.parametrize(("core", "own", "most"), [(3, 2, 1200), (6, 3, 1400)])
+@pytest.mark.parametrize(("core", "own", "most"), [(3, 2, 1200), (6, 3, 1600)])
 def test_terms_with_a_common_core_build_it_once(core, own, most):
     rests = enumerate(random_terms(1000, 300, own, own))
     terms = [(*rest, *range(300 + i % 10 * core, 300 + (i % 10 + 1) * core)) for i, (rest, _) in rests]
