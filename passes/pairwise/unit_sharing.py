@@ -43,7 +43,9 @@ def pairwise_form(polynomial: Polynomial, method: Method = "auto") -> PairwiseFo
 
 def _best_from_terms(terms: Terms, n: int, vartype: Vartype, method: Method) -> PairwiseForm:
     best = _from_terms(terms, n, vartype, "cover" if method == "auto" else method)
-    if method == "auto" and _fewest_by_halves(terms, n) <= best.added_units:
+    parities = {k: term for k, term in terms.items() if vartype == "SPIN" and k > _SHORT_SPIN_TERM}
+    # Parity gates count twice, as each takes two units.
+    if method == "auto" and _fewest_by_halves(terms, n) + _fewest_by_halves(parities, n) <= best.added_units:
         best = min(_from_terms(terms, n, vartype, "halves"), best, key=lambda f: f.added_units)
     return best
 
