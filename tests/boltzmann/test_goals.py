@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 from dataclasses import replace
@@ -99,6 +100,19 @@ def test_small_keeps_the_law_of_negated_factors_with_a_tolerance(clauses, tolera
         np.abs(law(joint(qubo)).sum(axis=0) - law(values(expanded(clauses), range(6), states(6)))).sum()
         <= 2 * tolerance
     )
+
+
+def test_rounding_in_expanded_clauses_leaves_no_tiny_couplings():
+    clauses = [(dict.fromkeys((0, 1, 2, last), True), w) for last, w in ((3, 0.1), (4, 0.2), (5, 0.7))]
+    qubo = quadratize(expanded(clauses))
+    assert len(qubo.added) == 6 and np.abs(qubo.couplings).min() > 0.01
+    terms = [*expanded([({0: True, 1: False, 2: False, 3: False}, 0.3)]), ((1, 2, 3), 0.1 + 0.2 - 0.3)]
+    assert len(quadratize(terms).added) == 2
+
+
+def test_negations_that_would_add_terms_are_left_out():
+    terms = [(tuple(range(8)), 1.0), *((rest, -1.0) for rest in itertools.combinations(range(8), 7))]
+    assert len(quadratize(terms).added) == 3 + 8
 
 
 @pytest.mark.parametrize("k", range(3, 10))

@@ -37,6 +37,15 @@ class Energy:
         return Energy(vartype, float(offset), linear, self.rows, self.columns, scale**2 * self.couplings)
 
 
+def sums(places: Array, weights: Array) -> Array:
+    """The total weight in each place, and 0 where only rounding is left of weights that cancel.
+
+    An annealer sets its schedule by the smallest coefficient, so such a rest would waste most of its sweeps.
+    """
+    totals = np.bincount(places, weights)
+    return np.where(np.abs(totals) > 2.0**-50 * np.bincount(places, np.abs(weights)), totals, 0.0)
+
+
 class EnergySum:
     """Adds up terms in the units of one vartype. Units and weights are arrays that broadcast together.
 
@@ -90,6 +99,6 @@ class EnergySum:
         a, b, weights = map(np.concatenate, zip(*self._pairs, strict=True))
         bits = self.units.bit_length()
         keys, places = np.unique(np.minimum(a, b) << bits | np.maximum(a, b), return_inverse=True)
-        couplings = np.bincount(places, weights).astype(np.float64)
+        couplings = sums(places, weights)
         keys, couplings = keys[couplings != 0], couplings[couplings != 0]
         return Energy(self.vartype, self.offset, linear, keys >> bits, keys & ((1 << bits) - 1), couplings)

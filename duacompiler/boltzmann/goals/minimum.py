@@ -29,7 +29,7 @@ class Minimum(Goal):
             return small.reduce(polynomial, layered)
         literals, spins = polynomial.literals(), polynomial.vartype == "SPIN"
         if not (spins or polynomial.has_negations):
-            literals = with_negations({k: (rows, theta) for k, (rows, _, theta) in literals.items()}, n)
+            literals = with_negations(literals, n)
         total, gated = EnergySum(polynomial.vartype, n), {}
         for k, term in list(literals.items()):
             if k > MAX_ORDER and (long := spins | (term[2] < 0)).any():

@@ -5,23 +5,35 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from duacompiler.boltzmann.goals.energy import sums
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.polynomial import Literals, Terms
 from duacompiler.ir_schemas.subsets import subset_bits
-from duacompiler.passes.pairwise.algebra import collected
+from duacompiler.passes.pairwise.factoring import distinct
 
 _MAX_ORDER = 12  # A term with m negations changes 2^m lower terms.
+_MAX_CHANGES = 64  # For each given term, by all terms of one order.
 
 
-def with_negations(terms: Terms, variables: int) -> Literals:
-    """The same polynomial. From the highest order down, terms absorb the lower terms that they can."""
+def with_negations(plain: Literals, variables: int) -> Literals:
+    """The same polynomial, with negations unless they leave more factors in terms above order 2."""
+    absorbed = _absorbed({k: (rows, theta) for k, (rows, _, theta) in plain.items()}, variables)
+    return min(absorbed, plain, key=lambda terms: sum(terms[k][0].size for k in terms if k > 2))
+
+
+def _absorbed(terms: Terms, variables: int) -> Literals:
+    """From the highest order down, terms absorb the lower terms that they can."""
+    budget = _MAX_CHANGES * sum(len(theta) for _, theta in terms.values())
     # Terms are looked up by sums of these. A collision could cost a unit, but not change the energy.
     tags = np.random.default_rng(0).integers(2**63, size=variables)
     waiting, literals = defaultdict(list, {k: [term] for k, term in terms.items()}), {}
 
     def settled(k: int) -> tuple[Array, Array] | None:
         if len(waiting[k]) > 1:
-            waiting[k] = list(collected(waiting[k]).values())
+            rows, theta = map(np.concatenate, zip(*waiting[k], strict=True))
+            rows, places = distinct(rows)
+            theta = sums(places, theta)
+            waiting[k] = [(rows[theta != 0], theta[theta != 0])] if theta.any() else []
         return waiting[k][0] if waiting[k] else None
 
     for k in range(max(terms, default=0), -1, -1):
@@ -30,6 +42,7 @@ def with_negations(terms: Terms, variables: int) -> Literals:
             negated = np.zeros(rows.shape, bool)
             if 2 < k <= _MAX_ORDER and (lower := settled(k - 1)):
                 negated = _negations(tags[rows], theta, tags[lower[0]].sum(axis=1), lower[1])
+                negated &= (1 << negated.sum(axis=1)).sum() <= budget
                 for part in _remainders(rows, negated, theta):
                     waiting[part[0].shape[1]].append(part)
             literals[k] = rows, negated, np.where(negated.sum(axis=1) % 2, -theta, theta)
