@@ -126,7 +126,7 @@ def large_tables() -> Iterator[list[object]]:
 
 def run() -> None:
     table(["Polynomial", "dimod", *GOALS], beside_dimod())
-    table(["Terms", "Spread", "Ratio: gates", "law", "Above 1.5", "Warned", "Above, not warned"], mixing())
+    table(["Terms", "Deviation", "Ratio: gates", "law", "Above 1.5", "Warned", "Above, not warned"], mixing())
     table(
         ["Variables", "Added units", "States checked", "Largest error", "Time", "Peak memory"], large_tables()
     )
