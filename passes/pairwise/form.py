@@ -27,7 +27,6 @@ class PairwiseForm:
     Where `helpers[g]` names a unit `w = a·b` instead of -1, it is their parity `1 − a − b + 2w`: the bit of
     the product of two spins. Where `negated[g]` flags an operand of a product, the gate reads 1 minus it.
     `couplings` has one value per pair, or is a matrix [rows, columns].
-    `stakes` bounds how far a wrong value of each unit can move the terms that read it directly.
     """
 
     method: str
@@ -39,7 +38,6 @@ class PairwiseForm:
     rows: Array
     columns: Array
     couplings: Array
-    stakes: Array
     negated: Array
 
     @property

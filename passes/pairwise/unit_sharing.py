@@ -73,7 +73,6 @@ def _from_literals(polynomial: Polynomial, method: Method) -> PairwiseForm:
         rows=unit[rows],
         columns=unit[columns],
         couplings=form.couplings * sign[rows] * sign[columns],
-        stakes=np.bincount(unit, form.stakes),
     )
 
 
@@ -124,9 +123,8 @@ def _from_table(polynomial: Polynomial) -> PairwiseForm:
 
     columns, rows = products(0, (n + 1) // 2)[1:], products((n + 1) // 2, n)[1:]
     theta, operands = theta_table(polynomial).reshape(len(rows) + 1, -1), np.concatenate(gates)
-    linear, stakes, sizes = np.zeros(n + len(operands)), np.zeros(n + len(operands)), np.abs(theta)
+    linear = np.zeros(n + len(operands))
     linear[rows], linear[columns] = theta[1:, 0], theta[0, 1:]
-    stakes[rows], stakes[columns] = sizes[1:].sum(axis=1), sizes[:, 1:].sum(axis=0)
     helpers, offset = np.full(len(operands), -1), float(theta[0, 0])
     return PairwiseForm(
         "halves",
@@ -138,7 +136,6 @@ def _from_table(polynomial: Polynomial) -> PairwiseForm:
         rows,
         columns,
         theta[1:, 1:],
-        stakes,
         np.zeros(operands.shape, bool),
     )
 
@@ -166,17 +163,14 @@ def _from_terms(terms: Terms, n: int, vartype: Vartype, method: str) -> Pairwise
     helper_of = np.full(len(operands), -1)
     helper_of[helpers + 1 - n] = helpers
 
-    # θ s s' = 4θ z z' − 2θ z − 2θ z' + θ, and a wrong spin moves it by 2|θ|.
+    # θ s s' = 4θ z z' − 2θ z − 2θ z' + θ.
     linear = np.zeros(n + len(operands))
     np.add.at(linear, spin_pairs, -2 * spin_theta[:, None])
     if 1 in terms:
         np.add.at(linear, terms[1][0][:, 0], terms[1][1])
     offset = float(spin_theta.sum() + (terms[0][1].sum() if 0 in terms else 0))
     pairs, couplings = np.concatenate([pairs, spin_pairs]), np.concatenate([theta, 4 * spin_theta])
-    stakes = np.bincount(
-        pairs.ravel(), np.abs(np.concatenate([theta, 2 * spin_theta])).repeat(2), len(linear)
-    )
     (rows, columns), negated = pairs.T, np.zeros(operands.shape, bool)
     return PairwiseForm(
-        method, vartype, operands, helper_of, offset, linear, rows, columns, couplings, stakes, negated
+        method, vartype, operands, helper_of, offset, linear, rows, columns, couplings, negated
     )
