@@ -10,6 +10,7 @@ DEFAULT = (
     "scaling",
     "boltzmann",
     "annealing",
+    "fitting",
     "exporters",
     "pretrained",
     "confidence",

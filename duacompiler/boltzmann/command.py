@@ -11,7 +11,7 @@ from duacompiler.boltzmann.check import check_network
 from duacompiler.boltzmann.labels import storable
 from duacompiler.boltzmann.report import render
 from duacompiler.boltzmann.result import BoltzmannResult
-from duacompiler.boltzmann.sources import Source, SourceLike, read_source
+from duacompiler.boltzmann.sources import Source, SourceLike, fitted_source, read_source
 from duacompiler.boltzmann.theta import state_order
 from duacompiler.exporting.exporter import export_model
 from duacompiler.files import Staging, check_targets, staged
@@ -40,7 +40,7 @@ def compile_boltzmann(source: SourceLike, **options: Unpack[BoltzmannKeywords]) 
         [*model_files(chosen.output), chosen.qubo, chosen.theta, chosen.save_ir, *chosen.report], [path]
     )
     provider_name(chosen.provider)
-    machine = read_source(source, chosen.floor)
+    machine = fitted_source(source, chosen.fit) if chosen.fit else read_source(source, chosen.floor)
     if chosen.theta:
         require_table_size(len(machine.labels), "the polynomial", "leave out --theta")
     form = pairwise_form(machine.polynomial, chosen.reduction)

@@ -87,6 +87,7 @@ class BoltzmannResult:
             "order": self.polynomial.order,
             "clauses": clauses
             and {"soft": clauses.soft, "hard": clauses.hard, "hard_weight": clauses.hard_weight},
+            "fit": self.source.fit and self.source.fit.report,
             "zero_weights": self.source.zeros,
             "floor": self.source.floor,
             "reduction": self.layered.method,
@@ -122,6 +123,10 @@ class BoltzmannResult:
             facts["Floor"] = (
                 f"{self.source.zeros:,} states of weight 0 were given the weight {self.source.floor:.3g}"
             )
+        if self.source.mostly_unseen:
+            facts["Hint"] = "most states were never seen; --fit 3 fits a machine that expects new ones too"
+        if self.source.fit:
+            facts |= self.source.fit.facts()
         facts["Network"] = (
             f"added units {report['added_units']:,}, layers {len(report['layers']):,}, "
             f"couplings {report['couplings']:,} ({report['reduction']} reduction)"

@@ -3,8 +3,9 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Hashable, Mapping, Set
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from duacompiler.boltzmann.clauses import Clauses, read_clauses
+from duacompiler.boltzmann.fitting import Fit, fit_machine
 from duacompiler.boltzmann.labels import is_storable
 from duacompiler.boltzmann.law import state_numbers
+from duacompiler.boltzmann.observations import as_observations, read_observations
 from duacompiler.boltzmann.terms import machine, polynomial_of, vartype_of
 from duacompiler.boltzmann.theta import as_weights, default_floor
 from duacompiler.data.dataset import read_arrays
-from duacompiler.data.spreadsheet import read_table, read_text
+from duacompiler.data.spreadsheet import read_text
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.polynomial import Polynomial
@@ -28,7 +31,6 @@ from duacompiler.passes.pairwise.algebra import require_table_size
 
 # A file, an array of weights, dimod's polynomial, or what a .json file would hold.
 SourceLike = str | os.PathLike[str] | ArrayLike | Mapping[str, Any]
-_WEIGHT_COLUMNS = ("weight", "count", "probability")
 _SIGNS = {"energy": -1, "log_weight": 1}
 _ROUNDING = 1e-10
 
@@ -44,6 +46,18 @@ class Source:
     floor: float | None = None
     goal: GoalName = "law"  # What its QUBO is built for by default.
     clauses: Clauses | None = None
+    fit: Fit | None = None
+    mostly_unseen: bool = False  # Observations left most states of its table empty.
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise DuacError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+    try:
+        yield
+    except OSError as error:
+        raise DuacError(f"cannot read {path}: {error.strerror or error}") from error
 
 
 def read_source(source: SourceLike, floor: float | None = None) -> Source:
@@ -51,21 +65,16 @@ def read_source(source: SourceLike, floor: float | None = None) -> Source:
         return _from_document({"energy": source} if hasattr(source, "vartype") else source, floor)
     if not isinstance(source, str | os.PathLike):
         return _from_weights(as_weights(source), None, floor)
-    path = Path(source)
-    if not path.is_file():
-        raise DuacError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    try:
+    with _reading(path := Path(source)):
         match path.suffix.lower():
             case ".npy":
                 return _from_weights(as_weights(read_arrays(path), str(path)), None, floor)
             case ".csv":
-                return _from_weights(*_tally(path), floor)
+                return _tallied(path, floor)
             case ".json":
                 return _from_json(path, floor)
             case ".cnf" | ".wcnf":
                 return _from_clauses(path, floor)
-    except OSError as error:
-        raise DuacError(f"cannot read {path}: {error.strerror or error}") from error
     raise DuacError(f"{path} must be a .npy or .csv table, a .json polynomial, or .cnf or .wcnf clauses")
 
 
@@ -94,32 +103,29 @@ def _without_rounding(theta: Array, values: Array) -> Array:
     return cleaned if np.abs(subset_sums(cleaned) - values).max() <= _ROUNDING else theta
 
 
-def _tally(path: Path) -> tuple[Array, list[str] | None]:
-    """The total weight of each state, and the variables' names."""
-    table = read_table(path)
-    names = table.header or [f"x{i + 1}" for i in range(table.values.shape[1])]
-    weighted = np.array([name.lower() in _WEIGHT_COLUMNS for name in names])
-    variables = [name for name, flag in zip(names, weighted, strict=True) if not flag]
-    if weighted.sum() > 1 or not variables:
-        raise DuacError(f"{path} needs a 0/1 column for each variable, and at most one column of weights")
-    if bad := [name for name, count in Counter(variables).items() if count > 1 or not name]:
-        raise DuacError(f"{path}: give each column a name of its own; {bad[0]!r} is empty or used twice")
-    values = table.values
-    fine = np.where(weighted, np.isfinite(values) & (values >= 0), (values == 0) | (values == 1))
-    if not fine.all():
-        row, column = np.argwhere(~fine)[0]
-        rule = (
-            "a weight must be a finite number, and cannot be negative or NaN"
-            if weighted[column]
-            else f"a variable is 0 or 1, and a column of weights is named {' or '.join(_WEIGHT_COLUMNS)}"
-        )
-        raise DuacError(
-            f"{path}, line {table.lines[row]}: {names[column]!r} is {values[row, column]:g}; {rule}"
-        )
-    require_table_size(len(variables), str(path), "keep fewer columns, or give the terms of a polynomial")
-    weights = values[:, weighted][:, 0] if weighted.any() else None
-    totals = np.bincount(state_numbers(values[:, ~weighted]), weights, 1 << len(variables))
-    return as_weights(totals, str(path)), variables
+def _tallied(path: Path, floor: float | None) -> Source:
+    """The table of each state's total weight."""
+    seen = read_observations(path)
+    require_table_size(len(seen.names), str(path), "fit a sparse machine with --fit 3, or keep fewer columns")
+    totals = np.bincount(state_numbers(seen.states), seen.weights, 1 << len(seen.names))
+    source = _from_weights(as_weights(totals, str(path)), seen.names, floor)
+    return replace(source, mostly_unseen=2 * source.zeros > totals.size and not seen.probabilities)
+
+
+def fitted_source(source: SourceLike, order: int) -> Source:
+    """A machine of at most that order for a .csv file, or for an array of observations or of 2^n weights."""
+    if isinstance(source, Mapping):
+        raise DuacError("--fit needs observations, and a polynomial is a machine already; leave it out")
+    if not isinstance(source, str | os.PathLike):
+        seen = as_observations(source)
+    else:
+        with _reading(path := Path(source)):
+            if path.suffix.lower() not in (".csv", ".npy"):
+                raise DuacError(f"--fit needs observations in a .csv or .npy file, not {path}; leave it out")
+            is_text = path.suffix.lower() == ".csv"
+            seen = read_observations(path) if is_text else as_observations(read_arrays(path), str(path))
+    polynomial, fit = fit_machine(seen, order)
+    return Source(polynomial, [*seen.names], fit=fit)
 
 
 def _single_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def as_table(values: object, what: str = "the table") -> Array:
     if table.size != max(table.shape, default=0) and table.size:
         raise DuacError(
             f"{what} has the shape {table.shape}; give one row of 2^n values, with x1 as the lowest bit of "
-            "the index"
+            "the index, or take its rows as observations with --fit"
         )
     if table.size < 2 or table.size.bit_count() != 1:
         raise DuacError(

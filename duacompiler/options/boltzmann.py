@@ -41,6 +41,9 @@ class BoltzmannOptions(Options):
         "T",
         "the most that a log weight may be off, and the QUBO's law in total variation (default 1e-6)",
     )
+    fit: Option[int | None] = Option(
+        None, whole(1, 8), "ORDER", "fit a sparse machine of at most this order to the observations"
+    )
     floor: Option[float | None] = Option(
         None,
         positive,
@@ -56,5 +59,7 @@ class BoltzmannOptions(Options):
     provider: Option[str] = Option("cpu", str, "NAME", "the onnxruntime provider of the check (default cpu)")
 
     def check(self) -> None:
+        if self.fit and self.floor:
+            raise DuacError("--floor replaces the zeros of a table, and --fit makes none; leave one out")
         if "ordering" in self.given and self.theta is None:
             raise DuacError("--ordering says how --theta is written; add --theta OUT.npy, or leave it out")

@@ -120,6 +120,7 @@ class BoltzmannKeywords(_OutputKeywords, total=False):
     report: File | Sequence[File] | None
     reduction: Literal["auto", "halves", "cover", "terms"] | None
     tolerance: float | None
+    fit: int | None
     floor: float | None
     samples: int | None
     provider: str | None
