@@ -69,12 +69,8 @@ def _forms(term: _Term, spins: bool) -> Iterator[tuple[Energy, _Term]]:
     rows, negated, theta = term
     k = rows.shape[1]
     if spins:
-        # Any order and any even number of signs give the same product. Drawn ones, unlike fixed ones, do not
-        # put the barriers of a regular problem all in the same places.
-        random = np.random.default_rng(0)
-        turned = random.random(rows.shape) < 0.5
-        turned[:, 0] ^= np.logical_xor.reduce(turned, axis=1) ^ (theta > 0)
-        term, choices = (random.permuted(rows, axis=1), turned, theta), {term_forms.spin_product: theta != 0}
+        turned = (theta > 0)[:, None] & (np.arange(k) == 0)  # One spin takes on the sign of its term.
+        term, choices = (rows, turned, theta), {term_forms.spin_product: theta != 0}
     else:
         clauses = negated.any(axis=1)
         choices = {
