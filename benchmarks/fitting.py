@@ -70,15 +70,14 @@ def cases() -> Iterator[list[str]]:
 
 
 def twelve_pixels() -> Iterator[list[str]]:
-    """The 12 pixels that vary most. Every machine gets the first 400 digits, and is scored on the others."""
-    x = digits()
-    x = x[:, np.argsort(-x.var(axis=0), kind="stable")[:12]]
+    """A patch of 4 by 3 pixels. Every machine gets the first 450 digits, and is scored on the others."""
+    x = digits().reshape(-1, 8, 8)[:, 4:8, 2:5].reshape(-1, 12)
     machines = {
-        "The table, without `--fit`": compile_boltzmann(np.bincount(state_numbers(x[:400]), None, 2**12))
+        "The table, without `--fit`": compile_boltzmann(np.bincount(state_numbers(x[:450]), None, 2**12))
     }
-    machines |= {f"`--fit {order}`": compile_boltzmann(x[:400], fit=order) for order in (1, 2, 3)}
+    machines |= {f"`--fit {order}`": compile_boltzmann(x[:450], fit=order) for order in (1, 2, 3)}
     for title, result in machines.items():
-        score = np.log(invariant_law(result.polynomial)[state_numbers(x[400:])]).mean()
+        score = np.log(invariant_law(result.polynomial)[state_numbers(x[450:])]).mean()
         yield [title, f"{result.polynomial.term_count:,}", f"{score:.2f}"]
 
 
