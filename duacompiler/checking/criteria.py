@@ -3,11 +3,11 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duacompiler.checking.bounds import allowed_failures, failure_bound, mean_bound, plausible_failures
+from duacompiler.checking.bounds import allowed_failures, failure_bound, fewest_draws, mean_bound, plausible_failures
 from duacompiler.checking.reference import Reference, Sample
 from duacompiler.checking.trial import Draws
 from duacompiler.ir_schemas.base import Array
@@ -16,17 +16,33 @@ from duacompiler.runtime.runner import Outputs
 _REFUTATION_RISK = 1e-6  # The chance that draws refute a sound proof
 _STANDARD_ERRORS = 3
 _ROW_NOISE = 3  # After n draws the means of rows are still noisy, which raises a bound by about this over n.
+_EARLY_SHARE, _MOST_LOOKS, _WORTH_A_LOOK = 0.4, 4, 1.4  # A look must spare draws by the last factor.
 _CUT_SHORT_MARGIN = 1.15  # Draws that were not run may be worse than all that were.
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`draws` must bound a failure rate by `delta`, or only be consistent with a `proved` bound on it."""
+    """`draws` must bound a failure rate by `delta`, or only be consistent with a `proved` bound on it.
+
+    If it `may_stop`, the check also looks at the draws so far a few times, and ends once they suffice.
+    """
 
     draws: int
     delta: float
     risk: float
     proved: float | None = None
+    may_stop: bool = False
+
+    def looks(self, observations: int) -> tuple[list[int], float]:
+        """The counts at which to look early, and the risk of each look. The last one has what they leave."""
+        early = _EARLY_SHARE * self.risk
+        if not self.may_stop or observations < fewest_draws(self.delta, self.risk - early):
+            return [], 0
+        for number in range(_MOST_LOOKS, 0, -1):
+            first = fewest_draws(self.delta, early / number)
+            if (first << number - 1) * _WORTH_A_LOOK <= observations:
+                return [first << k for k in range(number)], early / number
+        return [], 0
 
     def allowed(self, observations: int) -> int:
         if self.proved is None:
@@ -38,7 +54,9 @@ class Tail:
     """Counts the scores above 1 among the first `planned` draws, and keeps the largest few."""
 
     def __init__(self, plan: Plan, planned: int, scores: Callable[[Draws], Array]) -> None:
-        self.planned, self.allowed, self._risk = planned, plan.allowed(planned), plan.risk
+        self._looks, each = plan.looks(planned)
+        self._early, self._risk = replace(plan, risk=each), plan.risk - each * len(self._looks)
+        self.planned, self.allowed = planned, replace(plan, risk=self._risk).allowed(planned)
         self.seen = self.failures = 0
         self._scores, self._largest = scores, np.zeros(0)
 
@@ -47,6 +65,18 @@ class Tail:
         self.seen += len(scores)
         self.failures += int(np.count_nonzero(scores > 1))
         self._largest = np.sort(np.concatenate([self._largest, scores]))[-self.allowed - 1 :]
+
+    def settle(self) -> bool:
+        """Takes a look if one is due, and says whether no more draws are needed.
+
+        Each look has a risk of its own, so the bound holds wherever the draws end.
+        """
+        if self.seen < self.planned and self._looks and self._looks[0] <= self.seen:
+            self._looks = [look for look in self._looks if look > self.seen]
+            if self.failures <= (allowed := self._early.allowed(self.seen)):
+                self.planned, self.allowed, self._risk = self.seen, allowed, self._early.risk
+                self._largest = self._largest[-allowed - 1 :]
+        return self.seen == self.planned
 
     @property
     def hopeless(self) -> bool:
@@ -79,6 +109,10 @@ class MeanLoss:
         self._draws += len(draws)
         self._totals = self._totals + self._criterion.row_losses(draws)
         self._squares += float(np.sum(self._criterion.losses(draws) ** 2))
+
+    def settle(self) -> bool:
+        """This bound is for draws that the rows did not choose, so they never end early."""
+        return False
 
     @property
     def hopeless(self) -> bool:

@@ -100,6 +100,6 @@ class Schedule:
 
     def plan(self, model: Model, risk: float) -> Plan:
         check_limits(model, self.filters)
-        return Plan(
-            self.draws(model), self.requirement.delta, risk, self.proved.bound if self.proved else None
-        )
+        asked, proved = self.requirement, self.proved.bound if self.proved else None
+        may_stop = asked.binding and not (asked.by_class or self.proved or self.given_draws)
+        return Plan(self.draws(model), asked.delta, risk, proved, may_stop)

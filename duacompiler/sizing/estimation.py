@@ -26,6 +26,7 @@ from duacompiler.sizing.sensitivity import Sensitivity, block_mass
 
 _KEPT_FLOATS = 2**26
 _CHUNK_FLOATS = 2**24
+_PASSED_FLOATS = 2**25  # Gradients of activations, for all examples together
 _STREAMED_ROWS = 64
 _PASSING_VALUES = 4  # A chunk may hold this many times as many activations as gradients.
 # Rounds that weigh up the noisiest inputs, and the share of the weights that each replaces. More fit the
@@ -110,7 +111,8 @@ class Sensitivities:
             return {}
         probes = Probes.of(targets, one, _KEPT_FLOATS // (_STREAMED_ROWS * sum(stored)), self.by_margin)
         kept = _KEPT_FLOATS // (probes.count * sum(stored))
-        examples, sizes = examples[: max(kept, _STREAMED_ROWS)], [value.size for value in one.values()]
+        sizes = [value.size for value in one.values()]
+        examples = examples[: max(min(kept, _PASSED_FLOATS // (probes.count * sum(sizes))), _STREAMED_ROWS)]
         step = max(
             1, _CHUNK_FLOATS // max(probes.count * max(*stored, *sizes), sum(sizes) // _PASSING_VALUES)
         )

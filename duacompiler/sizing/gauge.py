@@ -25,7 +25,7 @@ from duacompiler.sizing.search import tail_level
 from duacompiler.sizing.sensitivity import Sensitivity
 
 # Seconds, with the least and the most to run in them. More give steadier sizes, and a slower compile.
-_ROUGH_DRAWS, _PRECISE_DRAWS = (0.15, 10, 150), (1.5, 48, 1500)
+_ROUGH_DRAWS, _PRECISE_DRAWS = (0.05, 4, 50), (0.6, 28, 600)
 _GRADIENT_BLENDS = 0.3, 64, 1000
 
 # Each of these trades edges for the chance that the first attempt passes.
