@@ -101,7 +101,9 @@ def import_request(source: OnnxFile, given: Model | None, options: CompileOption
 
 def split_rows(request: Request, options: CompileOptions, executor: Executor | None) -> Rows:
     source, imported, requirement = request.source, request.imported, request.requirement
-    origin = RowSource(imported.fed_inputs, requirement, options, generator(options.seed, "rows"))
+    # A few rare rows can decide a size, so the same data are split in the same way under every seed.
+    rng = generator(options.seed if options.data is None else 0, "rows")
+    origin = RowSource(imported.fed_inputs, requirement, options, rng)
     proved = _proof(request, origin, options)
     requirement.require_enough_draws(options.draws, proved)
     comparator = Comparator(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import closing
+from dataclasses import replace
 
 from duacompiler.checking.check import Check
 from duacompiler.checking.criteria import Plan
@@ -47,13 +48,15 @@ class Comparator:
     def _trial(self, file: OnnxFile, rows: Reference, batch: int | None, label: str) -> Trial:
         return Trial(Steerable.of(file), rows, self.batching, self.provider, batch, stream(self.seed, label))
 
-    def draws(self, file: OnnxFile, rows: Reference, batch: int | None, count: int, label: str) -> Draws:
-        """Some draws, all kept. Sizing and reports use these."""
-        chunks, kept = run_draws(self._trial(file, rows, batch, label), count), []
+    def draws(
+        self, file: OnnxFile, rows: Reference, batch: int | None, count: int, label: str, batches: int = 1
+    ) -> Draws:
+        """Some draws, all kept. Sizing and reports use these. See `Trial` for `batches`."""
+        chunks, kept = run_draws(replace(self._trial(file, rows, batch, label), batches=batches), count), []
         with closing(chunks), progress(label.capitalize(), count) as advance:
             for chunk in chunks:
                 kept.append(chunk)
-                advance(len(chunk.errors))
+                advance(len(chunk) // batches)
         return Draws.joined(kept)
 
     def check(

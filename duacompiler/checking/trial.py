@@ -74,6 +74,7 @@ class Trial:
 
     It runs row `i` of each sample, so that each row also gets a draw of its own, in a random `batch` of
     rows, or without one, all rows. `threads` is for the session, where 0 leaves the choice to onnxruntime.
+    With several `batches` to a draw, each is scored as a draw. They are not independent, so no check does so.
     """
 
     network: Steerable
@@ -83,6 +84,7 @@ class Trial:
     batch: int | None
     stream: int
     threads: int = 0
+    batches: int = 1
     key: str = field(default_factory=lambda: secrets.token_hex(16))
 
     def runner(self) -> Runner:
@@ -92,17 +94,18 @@ class Trial:
     def run(self, draws: Iterable[int], runner: Runner) -> Draws:
         """Draws with small outputs are scored together, which spares most of the calls of NumPy."""
         row_bytes = sum(y[:1].nbytes for y in self.reference.outputs.values())
-        size = self.batch or len(self.reference)
+        size = self.batches * (self.batch or len(self.reference))
         waiting, together, parts = iter(draws), 1 + _SCORED_BYTES // (1 + size * row_bytes), []
         while runs := [self._draw(index, runner) for index in islice(waiting, together)]:
-            rows = np.array([rows for rows, _ in runs]) if self.batch else None
+            rows = np.concatenate([rows for rows, _ in runs]) if self.batch else None
             parts.append(Draws.scored(self.reference, joined([y for _, y in runs]), rows))
         return Draws.joined(parts)
 
     def _draw(self, index: int, runner: Runner) -> tuple[Array | None, Outputs]:
-        rng, size, rows = np.random.default_rng([self.stream, index]), self.reference.occurring, None
-        if self.batch:
-            own, *extra = (sample.leads[index % len(sample.leads)] for sample in self.reference.samples)
-            others = rng.choice(size - 1, min(self.batch, size) - 1, replace=False)
-            rows = np.array([own, *(own + 1 + others) % size, *extra])
-        return rows, runner.run(self.reference.examples, self.network.draw(rng), rows)
+        rng, size = np.random.default_rng([self.stream, index]), self.reference.occurring
+        if not self.batch:
+            return None, runner.run(self.reference.examples, self.network.draw(rng))
+        own, *extra = (sample.leads[index % len(sample.leads)] for sample in self.reference.samples)
+        others = rng.choice(size - 1, min(self.batches * self.batch, size) - 1, replace=False)
+        rows = np.concatenate([[own], (own + 1 + others) % size, np.array(extra, np.int64)])
+        return rows.reshape(self.batches, -1), runner.run(self.reference.examples, self.network.draw(rng), rows)

@@ -33,7 +33,7 @@ class Calibration:
         made_up: bool,
     ) -> None:
         self.comparator, self.run_time, self.domain, self.made_up = comparator, run_time, domain, made_up
-        self.rng = generator(comparator.seed, "blends")
+        self.rng = generator(comparator.seed if made_up else 0, "blends")  # As for the split of the data
         self._rows, self._given = rows, np.zeros(len(rows or ()), bool)
 
     def __len__(self) -> int:

@@ -25,7 +25,8 @@ from duacompiler.sizing.search import tail_level
 from duacompiler.sizing.sensitivity import Sensitivity
 
 # Seconds, with the least and the most to run in them. More give steadier sizes, and a slower compile.
-_ROUGH_DRAWS, _PRECISE_DRAWS = (0.05, 4, 50), (0.6, 28, 600)
+_ROUGH_DRAWS, _PRECISE_DRAWS = (0.05, 4, 50), (0.7, 28, 700)
+_MOST_BATCHES = 16
 _GRADIENT_BLENDS = 0.3, 64, 1000
 
 # Each of these trades edges for the chance that the first attempt passes.
@@ -100,18 +101,21 @@ class Gauge(ABC):
         batches, single = (_AIM * passing_rate(n, delta, self._risk) for n in (draws, rows))
         return min(_MOST_OF_DELTA * delta, batches), single
 
-    def _draws(self, model: Model, batch: int | None, count: int, label: str) -> Draws:
+    def _draws(self, model: Model, batch: int | None, count: int, label: str, batches: int = 1) -> Draws:
         harshest = export_model(scenarios(model)[0], "seeded")
-        return self.calibration.comparator.draws(harshest, self.tune, batch, count, label)
+        return self.calibration.comparator.draws(harshest, self.tune, batch, count, label, batches)
 
     def level(self, model: Model, precise: bool = True) -> float:
         """The error that the aimed-at share of draws exceeds, as a multiple of the limit."""
         batch, rates = self.criterion.batch(self.requirement.batch), self._rates(model)
-        each = self.calibration.run_time.draw(model, "seeded", batch or len(self.tune))
+        run_time, batches = self.calibration.run_time, 1
+        if batch:  # Where rows cost less than the draw, it runs more, so that rare ones are met often.
+            spare = run_time.draw(model, "seeded", 0)
+            batches = affordable(spare, batch * run_time.row, 1, min(_MOST_BATCHES, len(self.tune) // batch))
+        each = run_time.draw(model, "seeded", batches * (batch or len(self.tune)))
         seconds, least, most = _PRECISE_DRAWS if precise else _ROUGH_DRAWS
-        draws = self._draws(
-            model, batch, affordable(seconds * self.schedule.patience, each, least, most), "sizing"
-        )
+        count = affordable(seconds * self.schedule.patience, each, least, most)
+        draws = self._draws(model, batch, count, "sizing", batches)
         return self.margin * self._level(draws, *rates)
 
     def rarely_faulty(self, smallest: Model) -> bool:
