@@ -1,10 +1,10 @@
-"""Growth by model, scheme, drop rate and contract. Writes the first table of docs/growth.md."""
+"""Growth by model, scheme, drop rate and contract. Writes the first two tables of docs/growth.md."""
 
 import statistics
 from collections.abc import Iterator
 
 import duacompiler as duac
-from benchmarks.common import manifest, real_model, write_table
+from benchmarks.common import manifest, real_model, sizing_models, write_table
 
 COLUMNS = {
     "Dropconnect 0.5, ε": {},
@@ -31,5 +31,19 @@ def rows() -> Iterator[list[str]]:
     yield ["Geometric mean", "", f"**{statistics.geometric_mean(savings):.1f}×**", *[""] * len(COLUMNS)]
 
 
+def by_seed() -> Iterator[list[str]]:
+    for name, entry in sizing_models().items():
+        path, data = real_model(name)
+        options = {"data": data, "epsilon": entry["sizing"]["epsilon"]}
+        growths = [duac.compile(path, seed=seed, **options).report.growth for seed in range(6)]
+        least, most = min(growths), max(growths)
+        yield [f"`{name}`", f"{least:,.0f}", f"{most:,.0f}", f"{most / least:.2f}×"]
+
+
+def seeds() -> None:
+    write_table(["Model", "Least growth", "Most", "Ratio"], by_seed())
+
+
 def run() -> None:
+    seeds()
     write_table(["Model", "ε", "Saving", *COLUMNS], rows())

@@ -36,7 +36,8 @@ class Check:
         with np.errstate(over="ignore"):
             self._powers += [(draws.errors**q).sum(axis=0) for q in NORMS]
         self._shares += draws.shares.sum(axis=0)
-        if self.plan.may_stop and all([each.settle() for each in self.new_inputs]) and self.batches.settle():
+        settled = [bound.settle() for bound in self.new_inputs]
+        if self.plan.may_stop and all(settled) and self.batches.settle():
             return False
         hopeless = not self._finite or any(bound.hopeless for bound in self._bounds)
         return not (self.binding and hopeless and self.batches.seen >= _LEAST_BEFORE_STOP)

@@ -7,7 +7,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duacompiler.checking.bounds import allowed_failures, failure_bound, fewest_draws, mean_bound, plausible_failures
+from duacompiler.checking.bounds import (
+    allowed_failures,
+    failure_bound,
+    fewest_draws,
+    mean_bound,
+    plausible_failures,
+)
 from duacompiler.checking.reference import Reference, Sample
 from duacompiler.checking.trial import Draws
 from duacompiler.ir_schemas.base import Array

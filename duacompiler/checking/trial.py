@@ -108,4 +108,6 @@ class Trial:
         own, *extra = (sample.leads[index % len(sample.leads)] for sample in self.reference.samples)
         others = rng.choice(size - 1, min(self.batches * self.batch, size) - 1, replace=False)
         rows = np.concatenate([[own], (own + 1 + others) % size, np.array(extra, np.int64)])
-        return rows.reshape(self.batches, -1), runner.run(self.reference.examples, self.network.draw(rng), rows)
+        return rows.reshape(self.batches, -1), runner.run(
+            self.reference.examples, self.network.draw(rng), rows
+        )

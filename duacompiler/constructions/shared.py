@@ -1,27 +1,32 @@
 """Shared replication: parallel copies of each block, as many as its effect on the outputs calls for."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from duacompiler.constructions.base import Counts
+from duacompiler.checking.requirement import Requirement
+from duacompiler.checking.schedule import Schedule
+from duacompiler.constructions.base import Attempt, Construction, Counts, Sizing
 from duacompiler.constructions.first_layer import Replication
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Model
+from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.passes.centering import Centering
 from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.sizing.allocation import Allocation
+from duacompiler.sizing.calibration import Calibration
 from duacompiler.sizing.gauge import Gauge
 from duacompiler.sizing.gradients.blocks import is_custom
-from duacompiler.sizing.search import Family
+from duacompiler.sizing.search import Family, find_scale
 from duacompiler.sizing.sensitivity import Sensitivity, ideal_copies
 
 # A gradient can vanish where larger noise still does harm: behind a saturated softmax, or in a branch that
 # no example took. So no layer falls below this share of the usual count, which costs as much in edges.
 LEAST_SHARE = 0.03
+_NEAR_UNIFORM = 0.6  # From this share of its rough estimate on, the one count for all is sized precisely.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +55,33 @@ class SharedReplication(Replication):
             return self.first.finish(EdgeReplication(per_block=per_block)(plain))
 
         return Family(build, () if gated else found)
+
+    def size(
+        self, plain: Model, requirement: Requirement, calibration: Calibration, schedule: Schedule
+    ) -> Sizing:
+        sizing = super().size(plain, requirement, calibration, schedule)
+        if requirement.max_growth is not None or not sizing.sensitivities:
+            return sizing
+        return replace(sizing, attempts=self._or_uniform(sizing))
+
+    def _or_uniform(self, sizing: Sizing) -> Iterator[Attempt]:
+        """One count for all takes the place of the first attempt that is larger.
+
+        It is the better network where the rows that gave the proportions missed the sensitive inputs.
+        """
+        attempts, gauge, uniform = iter(sizing.attempts), sizing.gauge, None
+        assert gauge is not None
+        family, weights = Construction.family(self, gauge), size_of(gauge.plain).edges
+        for attempt in attempts:
+            edges = size_of(attempt.model).edges
+            copies = max(1, gauge.uniform_copies(sizing.sensitivities, attempt.model))
+            if uniform is None and edges > max(1, _NEAR_UNIFORM * copies) * weights:
+                uniform = family.build(find_scale(family, gauge.level, copies))
+            if uniform and size_of(uniform).edges < edges:
+                yield replace(attempt, model=uniform)
+                break
+            yield attempt
+        yield from attempts
 
 
 def _proportions(found: Sequence[Sensitivity], gated: set[str]) -> tuple[dict[str, Array], float]:

@@ -1,7 +1,7 @@
 """Measures networks against a requirement, on calibration rows, which the check will never see."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import ClassVar
 
@@ -18,15 +18,16 @@ from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.scenarios import scenarios
 from duacompiler.ir_schemas.traversal import droppable_edges
+from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.sizing.calibration import Calibration
 from duacompiler.sizing.estimation import Sensitivities
 from duacompiler.sizing.perturbation import Perturbation
 from duacompiler.sizing.search import tail_level
-from duacompiler.sizing.sensitivity import Sensitivity
+from duacompiler.sizing.sensitivity import Sensitivity, layer_variances
 
 # Seconds, with the least and the most to run in them. More give steadier sizes, and a slower compile.
 _ROUGH_DRAWS, _PRECISE_DRAWS = (0.05, 4, 50), (0.7, 28, 700)
-_MOST_BATCHES = 16
+_MOST_BATCHES = 16  # In one draw
 _GRADIENT_BLENDS = 0.3, 64, 1000
 
 # Each of these trades edges for the chance that the first attempt passes.
@@ -36,6 +37,9 @@ _ERROR_MARGIN = 1.02
 _UNSEEN_ROWS = 8  # New inputs hold noisier ones than any of n rows: by about this over n.
 _BOX_MARGIN = 1.3  # Real inputs in a box can be somewhat noisier than all that we make up.
 _CLASS_MARGIN = 0.95  # Below 1, since later attempts are small steps up.
+
+_UNIFORM_ROUNDS = 3  # Of rough draws, which settle the one count for all to about two digits
+_MOST_COPIES, _MOST_LEVEL = 1e18, 1e3
 
 _LEAST_TUNING_ROWS = 128  # Fewer are repeated, and get as many more blends.
 _WORST = 0.2  # The share of draws on which single rows are compared with their batch
@@ -62,6 +66,7 @@ class Gauge(ABC):
         self.criterion = requirement.criterion(self.tune)
         self.epsilon = self.fit.by_output(self.criterion.epsilon)
         self._risk = schedule.risks[0]
+        self._uniform: dict[float, float] = {}
 
     @abstractmethod
     def _tuning(self) -> tuple[Reference, float]:
@@ -117,6 +122,22 @@ class Gauge(ABC):
         count = affordable(seconds * self.schedule.patience, each, least, most)
         draws = self._draws(model, batch, count, "sizing", batches)
         return self.margin * self._level(draws, *rates)
+
+    def uniform_copies(self, found: Sequence[Sensitivity], sized: Model, loosened: float = 1) -> float:
+        """About the one count for all that is within `loosened` times the limit, as `sized` is."""
+        if loosened not in self._uniform:
+            # Without centering, the variance is usually about twice as large.
+            copies = 2 * sum(float(s.variance.sum(dtype=np.float64)) for s in found)
+            copies /= sum(layer_variances(found, sized).values()) or 1
+            for _ in range(_UNIFORM_ROUNDS):
+                copies = min(max(copies, 1), _MOST_COPIES)
+                model = EdgeReplication(copies=round(copies))(self.plain)
+                level = self.level(model, False) / loosened / self.margin
+                copies *= min(level, _MOST_LEVEL) ** 2
+                if 0.5 < level < 2:
+                    break
+            self._uniform[loosened] = copies
+        return self._uniform[loosened]
 
     def rarely_faulty(self, smallest: Model) -> bool:
         """Whether nearly all draws have no fault, and pass. A few more copies would only fail more often."""

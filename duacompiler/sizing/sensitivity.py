@@ -4,13 +4,15 @@ With `n` copies, a block adds `odds · s² / n`, where `s` is the gradient by it
 variance of one rescaled copy: `p/q` for a drop rate `p`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.network import Edge
+from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.sizes import block_sizes
+from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.sizing.gradients.blocks import (
     block_sums,
     block_units,
@@ -92,6 +94,15 @@ class Sensitivity:
 def ideal_copies(variance: Array, sizes: Array) -> Array:
     """Counts in proportion to these give the least variance for their edges."""
     return np.asarray(np.sqrt(variance / np.maximum(sizes, 1).astype(np.float32)))
+
+
+def layer_variances(sensitivities: Sequence[Sensitivity], model: Model) -> dict[str, float]:
+    """Each layer's first-order variance."""
+    copies = {edge.name: edge.filter_blocks.copies for edge in droppable_edges(model)}
+    return {
+        s.edge.name: float(np.sum(s.variance / np.maximum(copies[s.edge.name].dense(s.variance.shape), 1)))
+        for s in sensitivities
+    }
 
 
 def _centered(moments: list[Array], offsets: Array) -> Array:

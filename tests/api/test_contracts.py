@@ -1,6 +1,7 @@
 """Each kind of contract, on the example model and on small ones."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy import stats
 import duacompiler as duac
 from duacompiler.exporting import limits
 from duacompiler.ir_schemas.scenarios import with_true_rates
+from duacompiler.sizing.estimation import Sensitivities
 from tests.networks import mlp, normal, parse, run, seeded_draws, session
 
 SOURCE, ROWS, NEW = mlp(6, 8, 3), normal(900, 6), normal(32 * 400, 6, seed=1).reshape(400, 32, 6)
@@ -34,8 +36,11 @@ def sized():
 
 def test_the_default_contract_holds_on_new_batches_and_not_by_much(sized):
     report = sized.report
+    # The check ended at one of four early looks, which share 40% of the risk.
+    at_the_look = 1 - 0.1 * (1 - report.check_confidence)
+    assert report.draws < 2500
     assert report.failure_bound == pytest.approx(
-        stats.beta.ppf(report.check_confidence, report.failures + 1, report.draws - report.failures)
+        stats.beta.ppf(at_the_look, report.failures + 1, report.draws - report.failures)
     )
     assert report.failure_bound <= 0.05 and report.row_failure_bound <= 0.05
     assert (
@@ -279,3 +284,17 @@ def test_a_statically_quantized_model_compiles_within_its_rounding(examples, tmp
     compiled = duac.compile(tmp_path / "q.onnx", data=x, epsilon="5%", draws=400)
     assert compiled.report.source_edges == 2720
     assert duac.verify(tmp_path / "q.onnx", compiled.model, data=x, draws=1000).passed
+
+
+def test_misleading_gradients_give_no_larger_network_than_one_count_for_all(monkeypatch):
+    honest = Sensitivities.estimate
+
+    def misleading(self, examples):
+        rng = np.random.default_rng(0)
+        found = honest(self, examples)
+        return [replace(s, variance=np.exp(8 * rng.normal(size=s.variance.shape), dtype="f")) for s in found]
+
+    monkeypatch.setattr(Sensitivities, "estimate", misleading)
+    compiled = duac.compile(SOURCE, epsilon="5%")
+    assert compiled.report.growth < 3 * compiled.report.uniform_copies
+    assert len({layer.edges / layer.weights for layer in compiled.report.layers}) == 1
