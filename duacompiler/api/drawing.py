@@ -18,7 +18,7 @@ from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.storage import write_arrays
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.options.keywords import DrawKeywords
-from duacompiler.options.networks import OneDrawOptions
+from duacompiler.options.networks import DrawOptions
 from duacompiler.reports.chip_faults import FaultCount, count_faults
 from duacompiler.reports.counts import crossbar_in, require_listable
 from duacompiler.reports.report import SIZES_KEY
@@ -53,7 +53,7 @@ def draw(compiled: ModelSource, **keywords: Unpack[DrawKeywords]) -> Drawn:
 
     In the shared topology the result is the source's graph with other weights and biases.
     """
-    options = OneDrawOptions(**keywords)
+    options = DrawOptions(**keywords)
     given, files = read_network(compiled)
     protect([*model_files(options.output), options.cells], *files, options.fault_map)
     model = given if isinstance(given, Model) else carried_ir(given)
@@ -86,7 +86,7 @@ def draw(compiled: ModelSource, **keywords: Unpack[DrawKeywords]) -> Drawn:
     return Drawn(file, faults)
 
 
-def _feeds(manifest: Manifest, model: Model | None, options: OneDrawOptions) -> dict[str, Array]:
+def _feeds(manifest: Manifest, model: Model | None, options: DrawOptions) -> dict[str, Array]:
     """For a `seeded` export, or for an `inputs` export."""
     if manifest.seed:
         return {manifest.seed: np.array([options.seed, 0], np.int32)}
@@ -109,7 +109,7 @@ def _simulated(inputs: tuple[FilterInput, ...], seed: int) -> dict[str, Array]:
     return {e.name: e.draw(noise) if e.normal else e.draw(faults).astype(np.int8) for e in inputs}
 
 
-def _from_graph(file: OnnxFile, options: OneDrawOptions) -> OnnxFile:
+def _from_graph(file: OnnxFile, options: DrawOptions) -> OnnxFile:
     """A file without its IR gives the draws that its own graph can make."""
     manifest, mapped = manifest_of(file), options.fault_map is not None
     if manifest.filters == "mean" or (mapped and manifest.filters != "inputs"):

@@ -6,7 +6,7 @@ from duacompiler.ir_schemas.faults import FaultModel, Independent, Uncertain
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.redundancy import Gated
 from duacompiler.ir_schemas.traversal import droppable_edges, map_edges
-from duacompiler.options.networks import CompileOptions, OptOptions, VerifyOptions
+from duacompiler.options.networks import CheckOptions, CompileOptions, OptOptions
 from duacompiler.options.values import Interval
 from duacompiler.passes.attach_filters import AttachFilters
 
@@ -40,7 +40,7 @@ def stated_filters(options: CompileOptions) -> AttachFilters:
     return filters.replace(law=cells(rates.default if rates.stated else (0, 0)), rates=by_layer)
 
 
-def under_stated_faults(model: Model, options: VerifyOptions) -> Model:
+def under_stated_faults(model: Model, options: CheckOptions) -> Model:
     """The network as it was built, with the faults that the options state. All others stay as they are."""
     found, rates, given = droppable_edges(model), options.drop_rate, options.given
     crossbar = any(isinstance(edge.filter_blocks.redundancy, Crossbar) for edge in found)

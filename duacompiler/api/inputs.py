@@ -17,7 +17,7 @@ from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.storage import is_saved_ir, read_ir
 from duacompiler.ir_schemas.traversal import droppable_edges, edges, has_ensembles
-from duacompiler.options.networks import VerifyOptions
+from duacompiler.options.networks import CheckOptions
 from duacompiler.passes.attach_filters import AttachFilters
 from duacompiler.passes.base import Pass
 from duacompiler.passes.registry import parse_pass
@@ -90,7 +90,7 @@ def protect(targets: Iterable[Path | None], *inputs: object) -> None:
     check_targets(targets, [item for item in inputs if isinstance(item, Path)])
 
 
-def executor_for(options: VerifyOptions) -> AbstractContextManager[Executor | None]:
+def executor_for(options: CheckOptions) -> AbstractContextManager[Executor | None]:
     if options.executor is not None and not callable(getattr(options.executor, "submit", None)):
         raise DuacError(f"executor: expected a concurrent.futures.Executor, not {options.executor!r:.60}")
     return DaskExecutor(options.scheduler) if options.scheduler else nullcontext(options.executor)

@@ -12,7 +12,7 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.storage import write_arrays
 from duacompiler.options.keywords import RunKeywords
-from duacompiler.options.networks import DrawOptions
+from duacompiler.options.networks import RunOptions
 from duacompiler.progress import progress
 from duacompiler.runtime.batching import find_batching
 from duacompiler.runtime.draws import Steerable
@@ -31,7 +31,7 @@ def run(compiled: ModelSource, **keywords: Unpack[RunKeywords]) -> dict[str, Arr
 
     The examples lie along the output's own batch axis, or without one, along a new axis after the draws.
     """
-    options = DrawOptions(**keywords)
+    options = RunOptions(**keywords)
     provider_name(options.provider)
     require_wrapping(options.provider)
     file, _ = read_compiled(compiled)

@@ -16,7 +16,7 @@ from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.scenarios import scenarios
 from duacompiler.ir_schemas.traversal import droppable_edges, edges
 from duacompiler.options.declaring import flag
-from duacompiler.options.networks import RecheckOptions
+from duacompiler.options.networks import VerifyOptions
 from duacompiler.reports.counts import crossbar_in
 from duacompiler.reports.report import LayerReport
 from duacompiler.reports.sizes import describe_faults, size_fields
@@ -44,7 +44,7 @@ class Tested:
         yield from (export_model(corner, "random") for corner in self.corners)
 
 
-def to_test(file: OnnxFile, given: Model | None, options: RecheckOptions) -> Tested:
+def to_test(file: OnnxFile, given: Model | None, options: VerifyOptions) -> Tested:
     """`given` is the IR that `file` was just exported from, if any."""
     built = given or carried_ir(file)
     stated = [name for name in (*OTHER_FAULTS, "fault_map") if name in options.given]
@@ -76,7 +76,7 @@ def _layers(model: Model, rates: dict[str, float]) -> tuple[LayerReport, ...]:
     return tuple(layer.replace(drop_rate=rates.get(layer.name, layer.drop_rate)) for layer in layers)
 
 
-def _on_chip(export: OnnxFile, model: Model | None, options: RecheckOptions) -> Tested:
+def _on_chip(export: OnnxFile, model: Model | None, options: VerifyOptions) -> Tested:
     manifest = manifest_of(export)
     feeds = read_fault_map(options.fault_map, manifest.filter_inputs, model)
     noises = tuple(entry for entry in manifest.filter_inputs if entry.name not in feeds)

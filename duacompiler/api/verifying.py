@@ -23,8 +23,8 @@ from duacompiler.files import staged
 from duacompiler.importing.importer import import_model
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Model, Port, fixed_inputs_in
-from duacompiler.options.keywords import RecheckKeywords
-from duacompiler.options.networks import RecheckOptions, VerifyOptions
+from duacompiler.options.keywords import VerifyKeywords
+from duacompiler.options.networks import CheckOptions, VerifyOptions
 from duacompiler.reports.findings import check_fields, mean_fields, stated
 from duacompiler.reports.page import write_reports
 from duacompiler.reports.report import SIZES_KEY, Report, Sizes
@@ -39,14 +39,14 @@ _SPARE_DRAWS = 2  # Times the fewest that can pass, so that a sound network seld
 Imported = Callable[[], Model]  # Most checks never need the source's IR.
 
 
-def verify(source: ModelSource, compiled: ModelSource, **keywords: Unpack[RecheckKeywords]) -> Report:
+def verify(source: ModelSource, compiled: ModelSource, **keywords: Unpack[VerifyKeywords]) -> Report:
     """Checks `compiled` against `source`, with its stored contract unless options override that.
 
     The report's `passed` says whether the contract holds, and is None if there is none. The IR stores no
     contract, so it is checked against the one that the options state. Every corner of the faults' intervals
     must pass. Options that state faults, or a fault map, test the same network under those.
     """
-    options = RecheckOptions(**keywords)
+    options = VerifyOptions(**keywords)
     provider_name(options.provider)
     (original, _), (file, ir) = read_source(source), read_compiled(compiled)
     inputs = options.data, options.labels, options.groups, options.fault_map
@@ -74,7 +74,7 @@ def _checked(
     tested: Tested,
     stored: Contract | None,
     same_source: bool,
-    options: VerifyOptions,
+    options: CheckOptions,
 ) -> Report:
     ports, imported = list(map(to_port, source.inputs)), cache(lambda: import_model(source))
     requirement, evidence = _overridden(stored, options, tested.as_built)
@@ -130,7 +130,7 @@ def _held_out(
     requirement: Requirement,
     evidence: Evidence,
     imported: Imported,
-    options: VerifyOptions,
+    options: CheckOptions,
 ) -> Split:
     _, least, most = HELD_ROWS
     most = most if requirement.by_class else min(max(evidence.draws, least), most)
@@ -188,7 +188,7 @@ def _require_same_interface(source: OnnxFile, compiled: OnnxFile, manifest: Mani
 
 
 def _overridden(
-    stored: Contract | None, options: VerifyOptions, as_built: bool
+    stored: Contract | None, options: CheckOptions, as_built: bool
 ) -> tuple[Requirement, Evidence]:
     """The stored contract with what the options change, and as much of its evidence as then stands."""
     asked, given = requirement_of(options), options.given

@@ -12,7 +12,7 @@ from duacompiler.checking.criteria import Accuracy, Agreement, Closeness, Criter
 from duacompiler.checking.reference import Reference
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.options.networks import VerifyOptions
+from duacompiler.options.networks import CheckOptions
 from duacompiler.options.values import Box, Epsilon
 
 DEFAULT_EPSILON = Epsilon(0.01, relative=True)
@@ -232,7 +232,7 @@ class KeepsAccuracy(_ByClass):
 
 
 def requirement_of(
-    options: VerifyOptions, epsilon: Epsilon | None = None, max_growth: float | None = None
+    options: CheckOptions, epsilon: Epsilon | None = None, max_growth: float | None = None
 ) -> Requirement:
     """The kind that the options ask for. `epsilon` stands in where they ask for none."""
     usual = WithinEpsilon(

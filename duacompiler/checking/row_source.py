@@ -14,7 +14,7 @@ from duacompiler.data.splitting import Rows
 from duacompiler.data.stress import Domain
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
-from duacompiler.options.networks import VerifyOptions
+from duacompiler.options.networks import CheckOptions
 from duacompiler.runtime.examples import Examples
 
 LEAST_FOR_SIZING = 16
@@ -39,7 +39,7 @@ class RowSource:
         self,
         ports: Sequence[Port],
         requirement: Requirement,
-        options: VerifyOptions,
+        options: CheckOptions,
         rng: np.random.Generator,
         earlier: Evidence | None = None,
     ) -> None:

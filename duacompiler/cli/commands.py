@@ -12,9 +12,9 @@ from duacompiler.options.declaring import Options, switch
 from duacompiler.options.networks import (
     CompileOptions,
     DrawOptions,
-    OneDrawOptions,
     OptOptions,
-    RecheckOptions,
+    RunOptions,
+    VerifyOptions,
 )
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class _Summarized(Options):
 class _CompileCommandOptions(CompileOptions, _Summarized): ...
 
 
-class _VerifyCommandOptions(RecheckOptions, _Summarized): ...
+class _VerifyCommandOptions(VerifyOptions, _Summarized): ...
 
 
 def _summarize(report: "Report", verbose: bool) -> int:
@@ -121,8 +121,8 @@ COMMANDS = {
         "build a dropout network that stays close to a model", ("MODEL",), _CompileCommandOptions, _compile
     ),
     "verify": Command("check a compiled model again", ("SOURCE", "COMPILED"), _VerifyCommandOptions, _verify),
-    "run": Command("store the outputs of several draws", ("COMPILED",), DrawOptions, _run),
-    "draw": Command("fix one draw, and write it as a plain model", ("COMPILED",), OneDrawOptions, _draw),
+    "run": Command("store the outputs of several draws", ("COMPILED",), RunOptions, _run),
+    "draw": Command("fix one draw, and write it as a plain model", ("COMPILED",), DrawOptions, _draw),
     "inspect": Command("print the IR of a model or of a saved IR file", ("FILE",), Options, _inspect),
     "opt": Command(
         "run single passes, and write ONNX (.onnx) or a saved IR file", ("[FILE]",), _OptCommandOptions, _opt

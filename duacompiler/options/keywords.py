@@ -40,7 +40,7 @@ class _RateKeywords(TypedDict, total=False):
     drop_rate: Rate | Sequence[Rate] | None
 
 
-class VerifyKeywords(_RateKeywords, _InputKeywords, total=False):
+class CheckKeywords(_RateKeywords, _InputKeywords, total=False):
     """The options that `duac verify` shares with `duac compile`."""
 
     epsilon: float | str | None
@@ -65,7 +65,7 @@ class _ChipKeywords(TypedDict, total=False):
     fault_map: File | Mapping[str, ArrayLike] | None
 
 
-class RecheckKeywords(VerifyKeywords, _ChipKeywords, total=False):
+class VerifyKeywords(CheckKeywords, _ChipKeywords, total=False):
     """The options of `duac verify`."""
 
 
@@ -85,7 +85,7 @@ class OptKeywords(_RateKeywords, _OutputKeywords, total=False):
     counts: File | None
 
 
-class CompileKeywords(OptKeywords, VerifyKeywords, total=False):
+class CompileKeywords(OptKeywords, CheckKeywords, total=False):
     """The options of `duac compile`."""
 
     faults: FaultModel | None

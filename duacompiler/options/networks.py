@@ -40,7 +40,7 @@ def _fault_model(value: Any) -> "FaultModel":
     return value
 
 
-class RunOptions(Options):
+class InputOptions(Options):
     data: Option[Any] = Option(
         None,
         file_or_arrays(".npy", ".npz", ".csv", ".tsv", ".txt"),
@@ -57,7 +57,7 @@ class RunOptions(Options):
     provider = Option("cpu", str, "cpu|cuda|...", "onnxruntime's execution provider (default cpu)")
 
 
-class DrawOptions(RunOptions):
+class RunOptions(InputOptions):
     """`duac run`."""
 
     output: Option[Path | None] = Option(None, path(".npz"), "OUT.npz", "where to store the outputs")
@@ -79,7 +79,9 @@ class RateOptions(Options):
     )
 
 
-class VerifyOptions(RateOptions, RunOptions):
+class CheckOptions(RateOptions, InputOptions):
+    """What `duac compile` and `duac verify` share."""
+
     stuck_on: Option[Interval] = Option(
         (0.0, 0.0), interval, "P|LO..HI", "on a crossbar, the share of cells stuck at their largest value"
     )
@@ -184,7 +186,7 @@ class ChipOptions(Options):
     )
 
 
-class RecheckOptions(VerifyOptions, ChipOptions):
+class VerifyOptions(CheckOptions, ChipOptions):
     """`duac verify`."""
 
     def check(self) -> None:
@@ -192,7 +194,7 @@ class RecheckOptions(VerifyOptions, ChipOptions):
         self.exclude("fault_map", "drop_rate", "stuck_on", why="the map says which cells or copies fail")
 
 
-class OneDrawOptions(ChipOptions):
+class DrawOptions(ChipOptions):
     """`duac draw`."""
 
     seed = Option(0, whole(0, 2**31 - 1), "S", "a simulated draw (default 0); with --fault-map, the noise")
@@ -228,7 +230,7 @@ _BUILT_IN = "method order literal topology first_layer zeroth_activation alpha m
 _CROSSBAR = "stuck_on", "noise", "levels", "tile"
 
 
-class CompileOptions(OptOptions, VerifyOptions):
+class CompileOptions(OptOptions, CheckOptions):
     faults: Option["FaultModel | None"] = Option(None, _fault_model, None, "how copies fail", None)
     construction: Option[Any] = Option(None, lambda value: value, None, "a Construction of your own", None)
     layout: Option[Literal["free", "grid"]] = choice(

@@ -15,10 +15,10 @@ from duacompiler.options.boltzmann import BoltzmannOptions
     ("typed", "declared"),
     [
         (keywords.CompileKeywords, networks.CompileOptions),
+        (keywords.CheckKeywords, networks.CheckOptions),
         (keywords.VerifyKeywords, networks.VerifyOptions),
-        (keywords.RecheckKeywords, networks.RecheckOptions),
-        (keywords.DrawKeywords, networks.OneDrawOptions),
-        (keywords.RunKeywords, networks.DrawOptions),
+        (keywords.DrawKeywords, networks.DrawOptions),
+        (keywords.RunKeywords, networks.RunOptions),
         (keywords.OptKeywords, networks.OptOptions),
         (keywords.BoltzmannKeywords, BoltzmannOptions),
     ],
