@@ -13,7 +13,7 @@ from benchmarks.common import CROSSBAR, DUAC, one_point, process, real_model, sc
 from duacompiler.ir_schemas.crossbar import AT_ZERO, ON, WORKS
 from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.traversal import droppable_edges
-from duacompiler.reports.lines import listed_shape
+from duacompiler.reports.placement import listed_shape
 from duacompiler.sizing.covariances import Covariance
 
 UNSEEN, UNITS, DAMPING = 750, 12, 0.01

@@ -15,7 +15,7 @@ from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.ir_schemas.wording import listed
 from duacompiler.reports.counts import crossbar_in
-from duacompiler.reports.lines import as_filters, line_counts, listed_shape
+from duacompiler.reports.placement import as_filters, line_counts, listed_shape
 from duacompiler.runtime.manifest import FilterInput
 
 

@@ -6,8 +6,8 @@ from typing import Unpack
 
 import onnx
 
-from duacompiler.api.hardware import drop_filters
 from duacompiler.api.inputs import ModelSource, parsed, protect, read, run_passes
+from duacompiler.api.stated_faults import drop_filters
 from duacompiler.checking.faithful import require_faithful
 from duacompiler.exporting.exporter import export_model
 from duacompiler.files import Staging, staged

@@ -12,7 +12,7 @@ from duacompiler.ir_schemas.network import Edge
 from duacompiler.ir_schemas.repair import Repaired, RepairedCrossbar
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.reports.counts import Arrays, copy_arrays, crossbar_arrays, crossbar_in, faultless
-from duacompiler.reports.lines import as_listed
+from duacompiler.reports.placement import as_listed
 from duacompiler.runtime.manifest import manifest_of
 
 

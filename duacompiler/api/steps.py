@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
-from duacompiler.api.hardware import stated_filters
 from duacompiler.api.inputs import is_built, parsed, run_passes
+from duacompiler.api.stated_faults import stated_filters
 from duacompiler.checking.check import Check
 from duacompiler.checking.comparator import Comparator
 from duacompiler.checking.criteria import Plan

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from duacompiler.api.fault_maps import read_fault_map
-from duacompiler.api.hardware import OTHER_FAULTS, under_stated_faults
 from duacompiler.api.inputs import NO_IR
+from duacompiler.api.stated_faults import OTHER_FAULTS, under_stated_faults
 from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.crossbar import WORKS
 from duacompiler.ir_schemas.errors import DuacError

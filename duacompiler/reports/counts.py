@@ -16,7 +16,7 @@ from duacompiler.ir_schemas.repair import Repaired
 from duacompiler.ir_schemas.storage import write_arrays
 from duacompiler.ir_schemas.traversal import Names, droppable_edges
 from duacompiler.passes.copy_averaging import random_ensembles
-from duacompiler.reports.lines import line_counts, owners
+from duacompiler.reports.placement import line_counts, owners
 
 MAX_LAYER_CELLS = 2**27  # Or the rows and columns of a grid
 MAX_CELLS = 2**30

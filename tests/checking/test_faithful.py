@@ -47,8 +47,8 @@ def test_rounding_is_no_change(dtype):
     assert duac.load(mlp(*[24] * 12, dtype=dtype)).network.outputs[0].dtype == np.dtype(dtype).name
 
 
-def test_opt_refuses_what_the_converter_changes():
-    # Before opset 9, Scan has an axis of examples, which the converter takes away.
+def test_opt_refuses_an_old_scan_that_has_no_equal_in_later_opsets():
+    # Before opset 9, Scan has an axis of examples.
     scan = """g (float[2, 3, 6] x, float[2, 5] s) => (float[2, 5] y) {
         h = MatMul (x, w)
         y = Scan <num_scan_inputs = 1, body = b (float[5] a, float[5] v) => (float[5] c) { c = Add (a, v) }> ("", s, h)
