@@ -11,7 +11,7 @@ from duacompiler.ir_schemas.crossbar import AT_ZERO, ON, Cells
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.ir_schemas.wording import listed, printable
-from duacompiler.reports.headlines import KINDS_SHOWN, percent
+from duacompiler.reports.phrases import KINDS_SHOWN, percent
 from duacompiler.runtime.manifest import FilterInput
 
 LEVEL = 0.01  # The most chips that are called outside, of those whose faults come at the rates sized for

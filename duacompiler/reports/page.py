@@ -7,8 +7,8 @@ from pathlib import Path
 from duacompiler.files import Staging
 from duacompiler.ir_schemas.wording import amount
 from duacompiler.reports import charts
-from duacompiler.reports.headlines import draws_are
 from duacompiler.reports.markup import fact_table, page, row
+from duacompiler.reports.phrases import draws_are
 from duacompiler.reports.report import LayerReport, Report
 from duacompiler.reports.summary import facts, verdict
 

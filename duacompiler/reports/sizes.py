@@ -12,8 +12,8 @@ from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges, has_ensembles
 from duacompiler.ir_schemas.wording import listed
 from duacompiler.passes.copy_averaging import random_ensembles
-from duacompiler.reports.headlines import KINDS_SHOWN, drop_rates, percent
 from duacompiler.reports.inventory import unfiltered_values
+from duacompiler.reports.phrases import KINDS_SHOWN, drop_rates, percent
 from duacompiler.reports.placement import line_counts
 from duacompiler.reports.report import LayerReport
 

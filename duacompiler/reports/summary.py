@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from duacompiler.ir_schemas.wording import amount, printable
-from duacompiler.reports.headlines import (
+from duacompiler.reports.headlines import headlines
+from duacompiler.reports.phrases import (
     at_corner,
     at_least,
     by_output,
@@ -11,7 +12,6 @@ from duacompiler.reports.headlines import (
     draws_are,
     factor,
     growth,
-    headlines,
     loss_on_new_inputs,
     percent,
     points,
