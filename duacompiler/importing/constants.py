@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import onnx
-from onnx import helper
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
@@ -15,7 +14,11 @@ from duacompiler.ir_schemas.traversal import Names, reads, walk
 from duacompiler.ir_schemas.uses import Uses
 from duacompiler.ir_schemas.values import is_barrier, is_float, varies
 from duacompiler.runtime.onnx_file import OnnxFile
-from duacompiler.runtime.protos import make_model, make_node, to_port, to_tensor, to_value_info
+from duacompiler.runtime.protos import (
+    make_node,
+    model_and_feeds,
+    to_port,
+)
 from duacompiler.runtime.session import RunError, Session
 
 
@@ -147,16 +150,7 @@ def _fold(name: str, layers: Sequence[Layer], given: Mapping[str, Array], opsets
 
     They are computed in one run, so that none of the steps must suit NumPy.
     """
-    # NumPy cannot hand onnxruntime strings or its narrow types, so those go in as initializers.
-    feeds = {key: value for key, value in given.items() if value.dtype.isbuiltin == 1}
-    graph = helper.make_graph(
-        [make_node(n.op, n.inputs, n.outputs, n.attributes, n.domain) for n in layers],
-        "constant",
-        [to_value_info(Port(name=key, dtype=v.dtype.name, shape=v.shape)) for key, v in feeds.items()],
-        [to_value_info(Port(name=name))],
-        [to_tensor(value, key) for key, value in given.items() if key not in feeds],
-    )
-    proto = make_model(graph, opsets)
+    proto, feeds = model_and_feeds(layers, given, [name], opsets)
     dtype = np.dtype(to_port(onnx.shape_inference.infer_shapes(proto).graph.output[0]).dtype)
     if narrow := dtype.isbuiltin == 2:  # Nor can it take them back. float32 holds each exactly.
         proto.graph.node.append(make_node("Cast", [name], ["duac_wide"], {"to": onnx.TensorProto.FLOAT}))

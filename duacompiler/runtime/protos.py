@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.network import Port
+from duacompiler.ir_schemas.network import Layer, Port
 
 
 def onnx_type(dtype: DTypeLike) -> int:
@@ -64,3 +64,19 @@ def make_model(graph: onnx.GraphProto, opsets: Mapping[str, int]) -> onnx.ModelP
     imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
     ir_version = helper.find_min_ir_version_for(imports, ignore_unknown=True)
     return helper.make_model(graph, opset_imports=imports, ir_version=ir_version)
+
+
+def model_and_feeds(
+    layers: Sequence[Layer], given: Mapping[str, Array], outputs: Sequence[str], opsets: Mapping[str, int]
+) -> tuple[onnx.ModelProto, dict[str, Array]]:
+    """A model in which `layers` make `outputs` from the `given` values, and those that it must be fed."""
+    # NumPy cannot hand onnxruntime strings or its narrow types, so those go in as initializers.
+    feeds = {name: value for name, value in given.items() if value.dtype.isbuiltin == 1}
+    graph = helper.make_graph(
+        [make_node(n.op, n.inputs, n.outputs, n.attributes, n.domain) for n in layers],
+        "layers",
+        [to_value_info(Port(name=name, dtype=v.dtype.name, shape=v.shape)) for name, v in feeds.items()],
+        [to_value_info(Port(name=name)) for name in outputs],
+        [to_tensor(value, name) for name, value in given.items() if name not in feeds],
+    )
+    return make_model(graph, opsets), feeds

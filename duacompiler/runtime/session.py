@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 import onnxruntime as ort
-from onnx import helper
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.network import Layer, Port
+from duacompiler.ir_schemas.network import Layer
 from duacompiler.runtime.messages import readable
 from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
-from duacompiler.runtime.protos import make_model, make_node, to_tensor, to_value_info
+from duacompiler.runtime.protos import model_and_feeds
 
 ort.disable_telemetry_events()
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -130,16 +129,9 @@ def evaluate(
     inputs = ["" if value is None else f"in{i}" for i, value in enumerate(operands)]
     outputs = [f"out{i}" if name else "" for i, name in enumerate(layer.outputs)]
     given = {name: np.asarray(value) for name, value in zip(inputs, operands, strict=True) if name}
-    # NumPy cannot hand onnxruntime strings or its narrow types, so those go in as initializers.
-    feeds = {name: value for name, value in given.items() if value.dtype.isbuiltin == 1}
-    graph = helper.make_graph(
-        [make_node(layer.op, inputs, outputs, layer.attributes, layer.domain)],
-        "layer",
-        [to_value_info(Port(name=name, dtype=v.dtype.name, shape=v.shape)) for name, v in feeds.items()],
-        [to_value_info(Port(name=name)) for name in outputs if name],
-        [to_tensor(value, name) for name, value in given.items() if name not in feeds],
-    )
-    return list(Session(OnnxFile(make_model(graph, opsets)), provider, once=True).run(feeds).values())
+    renamed = layer.model_copy(update={"inputs": inputs, "outputs": outputs})
+    proto, feeds = model_and_feeds([renamed], given, [*filter(None, outputs)], opsets)
+    return list(Session(OnnxFile(proto), provider, once=True).run(feeds).values())
 
 
 @cache
