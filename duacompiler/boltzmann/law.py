@@ -16,6 +16,11 @@ def state_numbers(x: Array) -> Array:
     return np.asarray((x > 0) @ (1 << np.arange(x.shape[-1])))
 
 
+def softplus(x: Array) -> Array:
+    """`ln(1 + exp(x))`, which a bit of log odds `x` leaves when summed out. `np.logaddexp` is far slower."""
+    return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+
+
 def invariant_law(polynomial: Polynomial) -> Array:
     """The probability of every state."""
     values = log_weights(polynomial)

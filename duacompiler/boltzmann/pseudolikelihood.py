@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, sparse, special
 
+from duacompiler.boltzmann.law import softplus
 from duacompiler.boltzmann.observations import Sample
 from duacompiler.ir_schemas.base import Array
 
@@ -43,7 +44,7 @@ class Estimate:
     def scores(self, bits: Array) -> Array:
         """The log pseudo-likelihood of each row."""
         fields = self.fields(bits)
-        return np.asarray((bits * fields - _softplus(fields)).sum(axis=0))
+        return np.asarray((bits * fields - softplus(fields)).sum(axis=0))
 
 
 def independent(sample: Sample) -> Estimate:
@@ -78,10 +79,6 @@ def features_of(terms: list[Term], bits: Array) -> Iterator[tuple[int, Array, Ar
         yield i, np.array(list(rests), int), products(list(rests.values()), bits)
 
 
-def _softplus(fields: Array) -> Array:
-    return np.asarray(np.maximum(fields, 0) + np.log1p(np.exp(-np.abs(fields))))
-
-
 def newton_step(estimate: Estimate, sample: Sample, penalties: Array) -> tuple[Estimate, float]:
     """An estimate with a lower `Σ penalties·|theta|` − log pseudo-likelihood, and by how much it is lower."""
     bits, weights, size = sample.bits, sample.weights, len(estimate.terms)
@@ -112,7 +109,7 @@ def newton_step(estimate: Estimate, sample: Sample, penalties: Array) -> tuple[E
     def moved(share: float) -> tuple[Estimate, float]:
         bias, theta = estimate.bias + share * bias_step, estimate.theta + share * step
         new = fields + share * change
-        loss = (_softplus(new) - bits * new).sum(axis=0) @ weights + (_softplus(bias) - bias / 2).sum()
+        loss = (softplus(new) - bits * new).sum(axis=0) @ weights + (softplus(bias) - bias / 2).sum()
         loss += penalties @ np.abs(theta) + _RIDGE / 2 * theta @ theta
         return Estimate(bias, estimate.terms, theta), float(loss)
 

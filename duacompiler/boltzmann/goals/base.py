@@ -49,3 +49,10 @@ def with_terms(polynomial: Polynomial, terms: Literals) -> Polynomial:
     orders = np.array(list(terms), np.int64).repeat([len(rows) for rows, _, _ in terms.values()])
     fields = {"coefficients": theta, "orders": orders, "members": members}
     return polynomial.model_copy(update=fields | {"negated": negated if negated.any() else None})
+
+
+def own_couplings(polynomial: Polynomial, longest: int) -> float:
+    """About how many couplings it takes to give each term of order 3 to `longest` units of its own."""
+    present = np.flatnonzero(polynomial.coefficients)
+    orders = np.bitwise_count(present) if polynomial.orders is None else polynomial.orders[present]
+    return float(np.square(orders[(orders > 2) & (orders <= longest)], dtype=float).sum())

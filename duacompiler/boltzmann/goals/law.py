@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from duacompiler.boltzmann.goals.base import Goal, Reduced, with_terms
+from duacompiler.boltzmann.goals.base import Goal, Reduced, own_couplings, with_terms
 from duacompiler.boltzmann.goals.energy import EnergySum
 from duacompiler.boltzmann.goals.small import Small
 from duacompiler.boltzmann.goals.summed_units import LONGEST_SPIN_TERM, Summed, bit_term, spin_term
@@ -34,7 +34,7 @@ class Law(Goal):
             reduced = Small(tolerance, self.reduction).reduce(polynomial, layered)
             return replace(reduced, keeps=keeps, warning=_frozen(cause))
 
-        if (full and n > _FULL_TABLE_UP_TO) or _couplings(kept) > _MAX_COUPLINGS:
+        if (full and n > _FULL_TABLE_UP_TO) or own_couplings(kept, _LONGEST_BIT_TERM) > _MAX_COUPLINGS:
             return gated("there are too many terms for a unit each")
 
         terms, spins = kept.literals(), polynomial.vartype == "SPIN"
@@ -74,13 +74,6 @@ def _without_negligible(polynomial: Polynomial, budget: float) -> Polynomial:
     if not negligible.any():
         return polynomial
     return polynomial.model_copy(update={"coefficients": np.where(negligible, 0.0, theta)})
-
-
-def _couplings(polynomial: Polynomial) -> float:
-    """About how many a unit for each term would take."""
-    present = np.flatnonzero(polynomial.coefficients)
-    orders = np.bitwise_count(present) if polynomial.orders is None else polynomial.orders[present]
-    return float((orders[(orders > 2) & (orders <= _LONGEST_BIT_TERM)] ** 2.0).sum())
 
 
 def _subtract(total: EnergySum, summed: Summed) -> None:

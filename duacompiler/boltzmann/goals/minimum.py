@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from duacompiler.boltzmann.goals import term_forms
-from duacompiler.boltzmann.goals.base import Goal, Reduced, with_terms
+from duacompiler.boltzmann.goals.base import Goal, Reduced, own_couplings, with_terms
 from duacompiler.boltzmann.goals.energy import Energy, EnergySum
 from duacompiler.boltzmann.goals.negating import with_negations
 from duacompiler.boltzmann.goals.small import Small
@@ -52,11 +52,9 @@ class Minimum(Goal):
 
 def _too_dense(polynomial: Polynomial) -> bool:
     """Whether most subsets have a term, as in a table, or the terms' own forms would be too large."""
-    present, n = np.flatnonzero(polynomial.coefficients), len(polynomial.variables)
-    if n > 4 and len(present) > 2 ** (n - 1):
-        return True
-    orders = np.bitwise_count(present) if polynomial.orders is None else polynomial.orders[present]
-    return bool(np.square(orders[(orders > 2) & (orders <= MAX_ORDER)], dtype=float).sum() > MAX_COUPLINGS)
+    n = len(polynomial.variables)
+    full = n > 4 and int(np.count_nonzero(polynomial.coefficients)) > 2 ** (n - 1)
+    return full or own_couplings(polynomial, MAX_ORDER) > MAX_COUPLINGS
 
 
 def _chosen(term: _Term, chosen: Array) -> _Term:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duacompiler.boltzmann.law import softplus
 from duacompiler.ir_schemas.base import Array
 
 LONGEST_SPIN_TERM = 6
@@ -74,7 +75,7 @@ def _direct(rows: Array, negated: Array, rest: Array) -> Summed:
 
 def _soft(rows: Array, negated: Array, slope: Array, biases: Array, wanted: Array | float = 0.0) -> Summed:
     """`wanted` is the term where `S` is 0, 1 and 2, which fixes the quadratic."""
-    left = wanted - _softplus(np.arange(3)[:, None, None] * slope + biases).sum(axis=1)
+    left = wanted - softplus(np.arange(3)[:, None, None] * slope + biases).sum(axis=1)
     rest = np.stack([left[0], left[1] - left[0], left[2] - 2 * left[1] + left[0]])
     return Summed(rows, negated, slope, biases, rest, len(biases) * _log_cosh(slope / 4))
 
@@ -123,7 +124,7 @@ def _six_spin_units(size: Array) -> tuple[Array, Array]:
         a -= (a - 2 * np.arcsinh(t / 2) - 4 * size) * (a > 1e-4) / np.maximum(steepness, 1e-9)
     h = np.arcsinh(np.tanh(a) / 2)
     log = a + h + _log_cosh(a)
-    return _arccosh_exp(log), np.outer([1, -1], _arccosh_exp(log + _softplus(-h)))
+    return _arccosh_exp(log), np.outer([1, -1], _arccosh_exp(log + softplus(-h)))
 
 
 def _arccosh_exp(x: Array) -> Array:
@@ -133,8 +134,3 @@ def _arccosh_exp(x: Array) -> Array:
 def _log_cosh(x: Array) -> Array:
     """For `x` of at least 0."""
     return np.asarray(x + np.log1p(np.expm1(-2 * x) / 2))
-
-
-def _softplus(x: Array) -> Array:
-    """As `np.logaddexp(0, x)`, which takes several times as long."""
-    return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))

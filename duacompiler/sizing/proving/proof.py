@@ -15,12 +15,12 @@ from duacompiler.ir_schemas.errors import DuacError, TooLargeError
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
 from duacompiler.ir_schemas.operators import data_inputs, operator_of
 from duacompiler.ir_schemas.sizes import block_sizes
-from duacompiler.ir_schemas.traversal import droppable_edges, holds_filters, map_edges
+from duacompiler.ir_schemas.traversal import droppable_edges, holds_filters
 from duacompiler.passes.centering import Centering
 from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.runtime.examples import Examples
 from duacompiler.runtime.session import RunError
-from duacompiler.sizing.activations import Activations
+from duacompiler.sizing.activations import Activations, without_filters
 from duacompiler.sizing.allocation import Allocation
 from duacompiler.sizing.gradients.blocks import block_sums
 from duacompiler.sizing.proving.deviations import deviation, exposure, middle, rows
@@ -48,7 +48,7 @@ class Proof:
         for node in model.network.nodes:
             if not _may_be_covered(node):
                 raise _not_covered(node, _NO_RULE)
-        self._reliable = map_edges(model, lambda edge: edge.replace(filters=None))
+        self._reliable = without_filters(model)
         # An input is a number of its type, so it lies between the ends as that type rounds them.
         self._box = {
             name: Bound(low, domain.high[name], np.zeros(low.shape)).rounded(domain.dtypes[name])
