@@ -112,13 +112,6 @@ class Dataset:
         """A hash of each row, in order. This also checks every value."""
         return [mark for chunk in self.chunks() for mark in chunk.fingerprints()]
 
-    def distinct(self) -> dict[bytes, int]:
-        """The first row with each fingerprint. This also checks every value."""
-        first: dict[bytes, int] = {}
-        for row, fingerprint in enumerate(self.fingerprints()):
-            first.setdefault(fingerprint, row)
-        return first
-
 
 def _by_input(arrays: Array | dict[str, Array], names: list[str]) -> dict[str, Array]:
     if not isinstance(arrays, dict):

@@ -10,14 +10,8 @@ from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Port
 from duacompiler.runtime.examples import Examples, batch_axis
 
-_OPEN_SIZES = (
-    7,
-    32,
-    224,
-    256,
-    512,
-    1,
-)  # An odd size shows the most, but strides and windows may need others.
+# An odd size shows the most, but strides and windows may need others.
+_OPEN_SIZES = (7, 32, 224, 256, 512, 1)
 _OPEN_RANKS = (2, 4, 3, 1)
 _INTEGERS = ((0, 8), (0, 2), (1, 2))  # Tokens, flags, and lengths
 _ROWS = 4

@@ -52,7 +52,7 @@ class Meter:
         return self._some.worst_errors(self.comparator.mean_mode(model, self._some))
 
     def bias(self, model: Model) -> float:
-        """How far the network's centre is from the source, as a multiple of the contract's limit."""
+        """How far the network's center is from the source, as a multiple of the contract's limit."""
         rows = self._some
         if has_ensembles(model):
             network, rng = (

@@ -1,4 +1,4 @@
-"""The one source of rows and activations for sizing, which records every row that it hands out."""
+"""The one source of rows for sizing, which records every row that it hands out."""
 
 import numpy as np
 
@@ -7,13 +7,9 @@ from duacompiler.checking.reference import Reference
 from duacompiler.checking.schedule import RunTime
 from duacompiler.data.splitting import row_marks
 from duacompiler.data.stress import Domain
-from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.network import Model
-from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.runtime.examples import Examples
 from duacompiler.seeds import generator
-from duacompiler.sizing.activations import Activations, without_filters
 
 _BLEND_REACH = 0.5  # Farther on, a blend would only be the other example's blend.
 
@@ -45,14 +41,6 @@ class Calibration:
             raise DuacError("no rows were set aside for this construction; its `needs_rows` must say so")
         self._given[start:stop] = True
         return self._rows[start:stop]
-
-    def layer_inputs(self, plain: Model, stop: int | None = None) -> dict[str, Array]:
-        """By layer outside any subgraph, what it reads on each of the first `stop` rows, run one by one."""
-        outermost = {node.name for node in plain.network.nodes}
-        reads = {e.name: e.inputs[0] for e in droppable_edges(plain) if e.inputs and e.name in outermost}
-        run = Activations(without_filters(plain), sorted({*reads.values()}), self.comparator.provider)
-        values = run(self.rows(0, stop).examples)
-        return {name: values[value] for name, value in reads.items()}
 
     def blends(self, examples: Examples, count: int) -> Examples:
         """More examples from few: each is moved part of the way toward another. Only floats move."""

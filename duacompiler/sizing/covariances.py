@@ -20,9 +20,8 @@ _MOST_SAMPLES = 8192
 # A repair takes time in proportion to the weights times the directions, so a large model gets few.
 _DIRECTION_BUDGET, _DIRECTIONS = 2**28, (16, 192)
 _POWER_STEPS = 3
-_LEAST_VARIANCE = (
-    0.03  # The share of the usual variance that each input gets, since one at rest may wake later
-)
+# The share of the usual variance that each input gets, since one at rest may wake later
+_LEAST_VARIANCE = 0.03
 _DAMPING = 0.01  # The least share of an input's variance that no other input is trusted to explain
 _FEW_SAMPLES = 0.05  # It grows by this if there are no more samples than directions.
 # More steps shrink the error by about 1%, at any penalty from 0.05 to 0.4.

@@ -49,20 +49,19 @@ def test_a_construction_may_replace_the_search_and_the_later_attempts():
     assert (report.attempts, report.growth) == (2, 100_000)
 
 
-def test_calibration_gives_inputs_and_gradients_by_weight_and_its_rows_stay_out_of_later_checks():
+def test_calibration_gives_rows_and_gradients_by_weight_and_its_rows_stay_out_of_later_checks():
     seen = {}
 
     class Looking(Uniform):
         def family(self, gauge):
-            seen.update(gauge.calibration.layer_inputs(gauge.plain))
+            (seen["rows"],) = gauge.calibration.rows().examples.arrays.values()
             seen["found"] = gauge.sensitivities(by_weight=True)
             return super().family(gauge)
 
     compiled = duac.compile(SOURCE, construction=Looking(), **OPTIONS)
-    assert len(seen["dense1"]) + compiled.report.held_out_rows == len(DATA)
-    assert seen["dense2"].shape == (len(seen["dense1"]), 1, 6)
+    assert len(seen["rows"]) + compiled.report.held_out_rows == len(DATA)
     with pytest.raises(duac.DuacError, match="0 distinct examples that did not size"):
-        duac.verify(SOURCE, compiled.model, data=seen["dense1"])
+        duac.verify(SOURCE, compiled.model, data=seen["rows"])
     for found in seen["found"]:  # At a drop rate of one half the odds are 1. Only the floors differ.
         assert np.allclose(found.by_weight * found.edge.weight**2, found.variance, rtol=0.35)
 

@@ -206,9 +206,7 @@ RULES: dict[Family, Callable[[Site], list[Bound] | None] | None] = {
     "log-softmax": partial(_softmax, logarithm=True),
     "batch-norm": _batch_norm,
     # No proof covers these families. A product with a constant weight is an edge, and does not come here.
-    **dict.fromkeys(
-        ("choice", "arithmetic", "reduction", "layer-norm", "rms-norm", "quantize", "dequantize")
-    ),
+    **dict.fromkeys(("choice", "arithmetic", "reduction", "layer-norm", "rms-norm")),
     **dict.fromkeys(("matmul", "gemm", "convolution", "einsum", "attention", "recurrent", "linear-model")),
     **dict.fromkeys(("quantize", "dequantize", "encoder", "shape", "opaque", "random", "other")),
 }
