@@ -7,6 +7,7 @@ DEFAULT = (
     "sampling",
     "checking",
     "commands",
+    "compiling",
     "scaling",
     "boltzmann",
     "annealing",

@@ -9,7 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.common import DUAC, manifest, real_model, scratch, table
+from benchmarks.models import resnet
 
+HEADER = ["Model", "Release 0.1.0", "Now", "Speed-up", "Growth"]
 NEED_OPTIONS = {"rl_mlagents_volleyball", "vad_lstm_if"}  # No default compile takes these.
 
 
@@ -35,6 +37,16 @@ def rows(models: dict[str, tuple[Path, Path | None]]) -> Iterator[list[str]]:
     yield ["Geometric mean", "", "", f"**{statistics.geometric_mean(gains):.2f}×**", ""]
 
 
-def run() -> None:
+def shared() -> None:
     models = {name: real_model(name) for name in manifest() if name not in NEED_OPTIONS}
-    table(["Model", "Release 0.1.0", "Now", "Speed-up", "Growth"], rows(models))
+    table(HEADER, rows(models))
+
+
+def large() -> None:
+    subject = resnet()
+    table(HEADER, rows({subject.name: (subject.path, subject.data)}))
+
+
+def run() -> None:
+    shared()
+    large()

@@ -85,15 +85,15 @@ def resnet() -> Subject:
 
 
 def small_resnet() -> Subject:
-    """The same network on 240 of the crops at half their size, so that a draw on all rows is affordable."""
-    whole, path, data = resnet(), scratch("resnet18_112.onnx"), scratch("photos_112.npz")
+    """The same network on the crops at a third of their size, so that a draw on all rows is affordable."""
+    whole, path, data = resnet(), scratch("resnet18_75.onnx"), scratch("photos_75.npz")
     if not data.exists():
         model = onnx.load(whole.path)
         for axis in model.graph.input[0].type.tensor_type.shape.dim[2:]:
-            axis.dim_value = 112
+            axis.dim_value = 75
         onnx.save(model, path)
-        np.savez(data, image=whole.feeds(240)["image"][:, :, ::2, ::2])
-    return replace(whole, name="ResNet-18 at 112 pixels", path=path, data=data)
+        np.savez(data, image=np.load(whole.data)["image"][:, :, ::3, ::3])
+    return replace(whole, name="ResNet-18 at 75 pixels", path=path, data=data)
 
 
 def minilm() -> Subject:

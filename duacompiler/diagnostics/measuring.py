@@ -39,7 +39,7 @@ class Meter:
         return self.rows[: affordable(0.1, self.run_time.row, 32, 1000)]
 
     def draws(self, model: Model, label: str, seconds: float = 0.2) -> Draws:
-        count = affordable(seconds, self.run_time.draw(model, "seeded", self.requirement.batch), 8, 400)
+        count = affordable(seconds, self.run_time.draw(model, "seeded", self.requirement.batch), 8, 200)
         return self.comparator.draws(
             export_model(model, "seeded"), self.rows, self.requirement.batch, count, label
         )

@@ -26,7 +26,7 @@ from duacompiler.sizing.search import tail_level
 from duacompiler.sizing.sensitivity import Sensitivity, layer_variances
 
 # Seconds, with the least and the most to run in them. More give steadier sizes, and a slower compile.
-_ROUGH_DRAWS, _PRECISE_DRAWS = (0.05, 4, 50), (0.7, 28, 700)
+Budget = tuple[float, int, int]
 _MOST_BATCHES = 16  # In one draw
 _GRADIENT_BLENDS = 0.3, 64, 1000
 
@@ -55,6 +55,8 @@ class Gauge(ABC):
 
     # What each attempt multiplies the edges by, the safest last. Being fixed, no held-out row shapes a count.
     growth: ClassVar[tuple[float, ...]]
+    rough_draws: ClassVar[Budget]
+    precise_draws: ClassVar[Budget]
 
     def __init__(
         self, plain: Model, requirement: Requirement, calibration: Calibration, schedule: Schedule
@@ -118,7 +120,7 @@ class Gauge(ABC):
             spare = run_time.draw(model, "seeded", 0)
             batches = affordable(spare, batch * run_time.row, 1, min(_MOST_BATCHES, len(self.tune) // batch))
         each = run_time.draw(model, "seeded", batches * (batch or len(self.tune)))
-        seconds, least, most = _PRECISE_DRAWS if precise else _ROUGH_DRAWS
+        seconds, least, most = self.precise_draws if precise else self.rough_draws
         count = affordable(seconds * self.schedule.patience, each, least, most)
         draws = self._draws(model, batch, count, "sizing", batches)
         return self.margin * self._level(draws, *rates)
@@ -154,6 +156,7 @@ class ErrorGauge(Gauge):
     """For a limit on errors. Blends and a margin stand in for inputs that are noisier than any row."""
 
     growth = (1, 1.4, 3, 15, 300)
+    rough_draws, precise_draws = (0.05, 4, 50), (0.7, 28, 700)
 
     def _tuning(self) -> tuple[Reference, float]:
         calibration = self.calibration
@@ -177,6 +180,7 @@ class ClassGauge(Gauge):
     """For a limit on classes. They hang on a few rows near a tie, so all rows count, and steps are small."""
 
     growth = (1, 1.2, 1.45, 1.8, 2.3, 3.2, 6, 25)
+    rough_draws, precise_draws = (0.15, 10, 150), (1.5, 48, 1500)
 
     def _tuning(self) -> tuple[Reference, float]:
         return self.calibration.rows(), _CLASS_MARGIN
