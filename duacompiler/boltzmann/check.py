@@ -14,10 +14,13 @@ from duacompiler.ir_schemas.subsets import bits_of
 from duacompiler.options.boltzmann import ALL_STATES_UP_TO, DEFAULT_SAMPLES
 from duacompiler.passes.pairwise.algebra import log_weights
 from duacompiler.passes.pairwise.form import PairwiseForm
+from duacompiler.passes.pairwise_reduction import is_large_table
 from duacompiler.progress import progress
 from duacompiler.runtime.session import Session
 
 _BATCH_ELEMENTS = 2**20
+_GROUP_STATES, _GROUP_BITS = 256, 2**23
+_TABLE_BATCH = 2**15  # States in order have few different halves, so they take little memory.
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,17 @@ def check_network(session: Session, source: Source, form: PairwiseForm, samples:
     elif n <= ALL_STATES_UP_TO:
         expected = looked_up(log_weights(source.polynomial))
     size = max(2, _BATCH_ELEMENTS // (len(form.linear) + len(form.rows)))
-    errors = []
+    if exhaustive and is_large_table(form):
+        size = _TABLE_BATCH
+    # Many states share one pass over the source's terms, though the network takes few at a time.
+    group, errors = max(size, min(_GROUP_STATES, _GROUP_BITS // max(n, 1))), []
     with progress("Checking", states) as advance:
         for bits in (
-            _all_states(n, states, size) if exhaustive else _sampled_states(source.polynomial, states, size)
+            _all_states(n, states, group) if exhaustive else _sampled_states(source.polynomial, states, group)
         ):
             x = np.where(bits, 1.0, -1.0 if form.vartype == "SPIN" else 0.0)
-            errors.append(np.abs(session.run({"x": x})["log_weight"] - expected(bits)).max())
+            found = [session.run({"x": x[at : at + size]})["log_weight"] for at in range(0, len(x), size)]
+            errors.append(np.abs(np.concatenate(found) - expected(bits)).max())
             advance(len(bits))
     return Check(states, exhaustive, float(np.max(errors)))
 
