@@ -14,6 +14,7 @@ Vartype = Literal["BINARY", "SPIN"]
 Terms = dict[int, tuple[Array, Array]]
 # The same, with flags [terms, k] between the two for the factors that are `1 − x`.
 Literals = dict[int, tuple[Array, Array, Array]]
+_CACHED_FACTORS = 2**18
 
 
 class Polynomial(Node):
@@ -111,9 +112,12 @@ class Polynomial(Node):
             half = len(values) // 2
             low, high = _all_products(values[:half]), _all_products(values[half:])
             return np.asarray((self.coefficients.reshape(len(high), -1) @ low * high).sum(axis=0))
-        total = np.zeros(len(x))
+        total, values = np.zeros(len(x)), np.ascontiguousarray(values)
         for rows, negated, theta in self.literals().values():
-            total += theta @ (values[rows] ^ negated[..., None]).prod(axis=1, dtype=np.int8)
+            step = max(1, _CACHED_FACTORS // max(1, rows[:1].size * len(x)))
+            for some in (slice(start, start + step) for start in range(0, len(rows), step)):
+                factors = values.take(rows[some].T, axis=0) ^ negated[some].T[..., None]
+                total += theta[some] @ factors.prod(axis=0, dtype=np.int8)
         return total
 
 

@@ -3,6 +3,8 @@
 A new unit `y = a·b = relu(a + b − 1)` stands in for `a·b` in a term, until no term has more than two factors.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
@@ -41,10 +43,16 @@ def lowered(model: Model, forms: dict[str, PairwiseForm]) -> Model:
 
     def change(node: AnyNode) -> AnyNode | list[AnyNode]:
         if isinstance(node, Polynomial):
-            return _Lowering(forms[node.name], names, constants).nodes_for(node)
+            form = forms[node.name]
+            return (_ByHalves if is_large_table(form) else _Lowering)(form, names, constants).nodes_for(node)
         return node
 
     return model.replace(network=rewrite(model.network, change), constants=constants)
+
+
+def is_large_table(form: PairwiseForm) -> bool:
+    """Whether the states of a batch share the work on each half of the variables."""
+    return form.couplings.ndim == 2 and form.couplings.size > _SMALL_MATRIX
 
 
 def _as_matrix(entries: int, connections: int) -> bool:
@@ -65,17 +73,23 @@ class _Lowering:
         self.value = polynomial.inputs[0]
         if self.form.vartype == "SPIN":
             self.value = self.layer("Relu", self.value)
-        for depth, gates in enumerate(self.form.layers, 1):
-            added = self.layer("Relu", self.drive(f"gates{depth}", gates))
-            self.value = self.layer("Concat", self.value, added, axis=1)
-            self.column[gates.units] = self.width + np.arange(len(gates.units))
-            self.width += len(gates.units)
+        self.add_log_weight()
+        return [*self.nodes[:-1], self.nodes[-1].replace(outputs=polynomial.outputs)]
+
+    def add_log_weight(self) -> None:
+        self.add_gates(self.form.layers)
         linear = self.form.linear[np.argsort(self.column), None]
         total = self.edge("linear", self.value, linear, np.array([self.form.offset]))
         if self.form.couplings.size:
             total = self.layer("Add", total, self.quadratic())
         self.layer("Squeeze", total, np.array([1]))
-        return [*self.nodes[:-1], self.nodes[-1].replace(outputs=polynomial.outputs)]
+
+    def add_gates(self, layers: Iterable[GateLayer]) -> None:
+        for depth, gates in enumerate(layers, 1):
+            added = self.layer("Relu", self.drive(f"gates{depth}", gates))
+            self.value = self.layer("Concat", self.value, added, axis=1)
+            self.column[gates.units] = self.width + np.arange(len(gates.units))
+            self.width += len(gates.units)
 
     def drive(self, name: str, gates: GateLayer) -> str:
         read, places = np.unique(gates.sources, return_inverse=True)
@@ -135,3 +149,32 @@ class _Lowering:
             )
         )
         return name
+
+
+class _ByHalves(_Lowering):
+    """A table's couplings join the units of one half of the variables to those of the other.
+
+    A half has few states, so its units and fields are computed once for each that occurs in the batch.
+    """
+
+    def add_log_weight(self) -> None:
+        form, x = self.form, self.value
+        high, rows, high_places = self.half(x, form.rows)
+        low, columns, low_places = self.half(x, form.columns)
+        fields = self.edge(
+            "couplings", high, form.couplings[np.ix_(rows, columns)], form.linear[form.columns[columns]]
+        )
+        own = self.edge("linear", high, form.linear[form.rows[rows], None], np.array([form.offset]))
+        totals = self.layer("Add", self.layer("MatMul", fields, self.layer("Transpose", low)), own)
+        self.layer("GatherND", totals, self.layer("Concat", high_places, low_places, axis=1))
+
+    def half(self, x: str, units: Array) -> tuple[str, Array, str]:
+        """The units of each different state, their order, and for each row of `x` the place of its state."""
+        variables = np.sort(units[units < self.form.variables])
+        self.value = self.layer("Unique", self.layer("Gather", x, variables, axis=1), axis=0)
+        places = self.names(f"{self.value}/places")
+        self.nodes[-1] = self.nodes[-1].replace(outputs=(self.value, self.names("first_rows"), places))
+        self.column[variables], self.width = np.arange(variables.size), variables.size
+        own = ((gates, np.isin(gates.units, units)) for gates in self.form.layers)
+        self.add_gates(GateLayer(*(part[..., kept] for part in gates)) for gates, kept in own if kept.any())
+        return self.value, np.argsort(self.column[units]), self.layer("Unsqueeze", places, np.array([1]))

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy
 
 from duacompiler.boltzmann.growing import MAX_TERMS, Penalty, grown
 from duacompiler.boltzmann.law import state_numbers
@@ -90,7 +90,9 @@ def fit_machine(observations: Observations, order: int) -> tuple[Polynomial, Fit
     exact = None
     if len(names) <= ALL_STATES_UP_TO:
         states = state_numbers(scoring.bits.T)
-        exact = _scores([special.log_softmax(log_weights(each))[states] for each in polynomials], scoring)
+        exact = _scores(
+            [scipy.special.log_softmax(log_weights(each))[states] for each in polynomials], scoring
+        )
     pseudo = _scores([estimate.scores(scoring.bits) for estimate in estimates], scoring)
     full = len(fitted.terms) > 0.9 * MAX_TERMS
     sizes = split.known.size, scoring.size
@@ -110,7 +112,7 @@ def _copies(sample: Sample) -> dict[int, int]:
     """
     total = sample.weights.sum()
     on = np.clip(sample.bits @ sample.weights / total, 0, 1)
-    surprise = total * (special.entr(on) + special.entr(1 - on))
+    surprise = total * (scipy.special.entr(on) + scipy.special.entr(1 - on))
     first: dict[bytes, int] = {}
     originals = {
         i: first.setdefault((sample.bits[i] ^ sample.bits[i, 0]).tobytes(), i)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy import special
+import scipy
 
 from duacompiler.boltzmann.observations import Sample, Split
 from duacompiler.boltzmann.pseudolikelihood import (
@@ -137,7 +137,7 @@ def _candidates(estimate: Estimate, sample: Sample, order: int) -> dict[Term, fl
     bits, total = sample.bits, sample.weights.sum()
     varying = bits.any(axis=1) & ~bits.all(axis=1)
     shares = (sample.weights / total).astype(np.float32)
-    residuals = bits - special.expit(estimate.fields(bits))
+    residuals = bits - scipy.special.expit(estimate.fields(bits))
     residuals -= (residuals @ shares)[:, None]
     residuals *= shares * (math.sqrt(total) * varying / _spread(bits @ shares, total))[:, None]
     residuals = residuals.astype(np.float32)

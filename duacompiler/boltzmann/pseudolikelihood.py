@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, sparse, special
+import scipy
 
 from duacompiler.boltzmann.law import softplus
 from duacompiler.boltzmann.observations import Sample
@@ -50,7 +50,9 @@ class Estimate:
 def independent(sample: Sample) -> Estimate:
     """Half an observation of each value keeps the bias of a constant column finite."""
     return Estimate(
-        special.logit((sample.bits @ sample.weights + 0.5) / (sample.weights.sum() + 1)), [], np.zeros(0)
+        scipy.special.logit((sample.bits @ sample.weights + 0.5) / (sample.weights.sum() + 1)),
+        [],
+        np.zeros(0),
     )
 
 
@@ -82,13 +84,13 @@ def features_of(terms: list[Term], bits: Array) -> Iterator[tuple[int, Array, Ar
 def newton_step(estimate: Estimate, sample: Sample, penalties: Array) -> tuple[Estimate, float]:
     """An estimate with a lower `Σ penalties·|theta|` − log pseudo-likelihood, and by how much it is lower."""
     bits, weights, size = sample.bits, sample.weights, len(estimate.terms)
-    prior = special.expit(estimate.bias)  # That of `independent`: one more observation, half on
+    prior = scipy.special.expit(estimate.bias)  # That of `independent`: one more observation, half on
     bias_slope, bias_curvature = prior - 0.5, prior * (1 - prior) + 1e-9
     fields, slope = np.empty(bits.shape), _RIDGE * estimate.theta
     blocks, centers = [(np.full(size, _RIDGE), np.arange(size), np.arange(size))], []
     for i, own, features in features_of(estimate.terms, bits):
         fields[i] = estimate.bias[i] + estimate.theta[own].astype(np.float32) @ features
-        on = special.expit(fields[i])
+        on = scipy.special.expit(fields[i])
         residual, curvature = weights * (on - bits[i]), weights * on * (1 - on)
         bias_slope[i] += residual.sum()
         bias_curvature[i] += curvature.sum()
@@ -101,7 +103,7 @@ def newton_step(estimate: Estimate, sample: Sample, penalties: Array) -> tuple[E
         blocks.append((block.ravel(), own.repeat(len(own)), np.tile(own, len(own))))
         centers.append((own, center))
     values, rows, columns = map(np.concatenate, zip(*blocks, strict=True))
-    hessian = sparse.csr_array((values, (rows, columns)), (size, size))
+    hessian = scipy.sparse.csr_array((values, (rows, columns)), (size, size))
     step = _lasso(hessian, slope, estimate.theta, penalties) - estimate.theta
     bias_step = -bias_slope / bias_curvature - [center @ step[own] for own, center in centers]
     change = Estimate(bias_step, estimate.terms, step).fields(bits)
@@ -121,7 +123,7 @@ def newton_step(estimate: Estimate, sample: Sample, penalties: Array) -> tuple[E
     return estimate, 0.0
 
 
-def _lasso(hessian: sparse.csr_array, slope: Array, start: Array, penalties: Array) -> Array:
+def _lasso(hessian: "scipy.sparse.csr_array", slope: Array, start: Array, penalties: Array) -> Array:
     """Minimizes the penalized quadratic model around `start`, as a positive less a negative part."""
     if not (size := len(start)):
         return start
@@ -136,6 +138,8 @@ def _lasso(hessian: sparse.csr_array, slope: Array, start: Array, penalties: Arr
 
     first = np.maximum(np.concatenate([start / unit, -start / unit]), 0)
     options = {"maxiter": 200, "maxcor": 5, "gtol": 0.02, "ftol": 0}
-    bounds = optimize.Bounds(0, np.inf)
-    parts = optimize.minimize(model, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    bounds = scipy.optimize.Bounds(0, np.inf)
+    parts = scipy.optimize.minimize(
+        model, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    ).x
     return np.asarray((parts[:size] - parts[size:]) * unit)

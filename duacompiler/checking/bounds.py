@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 
 import numpy as np
-from scipy.special import betainc, betaincinv
+import scipy  # It loads `special` on first use, which commands without a check are spared.
 
 from duacompiler.ir_schemas.base import Array
 
@@ -14,7 +14,11 @@ _STEPS = 2**20
 
 def failure_bound(failures: int, draws: int, risk: float) -> float:
     """The Clopper–Pearson bound on the failure probability, wrong with probability at most `risk`."""
-    return 1.0 if failures >= draws else float(1 - betaincinv(draws - failures, failures + 1, risk))
+    return (
+        1.0
+        if failures >= draws
+        else float(1 - scipy.special.betaincinv(draws - failures, failures + 1, risk))
+    )
 
 
 def fewest_draws(delta: float, risk: float) -> int:
@@ -29,7 +33,9 @@ def allowed_failures(draws: int, delta: float, risk: float) -> int:
 
 def plausible_failures(draws: int, rate: float, risk: float) -> int:
     """The failures that a network which truly fails at `rate` exceeds with probability at most `risk`."""
-    return bisect_right(range(draws), -risk, key=lambda k: -float(betainc(k + 1, draws - k, rate)))
+    return bisect_right(
+        range(draws), -risk, key=lambda k: -float(scipy.special.betainc(k + 1, draws - k, rate))
+    )
 
 
 def passing_rate(draws: int, delta: float, risk: float, chance: float = 0.95) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from duacompiler.checking.check import Check
 from duacompiler.checking.requirement import Proved
@@ -60,7 +60,7 @@ def _measured_shifts(meter: Meter, model: Model, check: Check) -> tuple[float, f
         scores, bounds = criterion.scores(draws), criterion.on_new_inputs(rows, check.plan)
         for bound in bounds:
             bound.add(draws)
-        usual = scores.mean() + ndtri(1 - check.plan.delta) * scores.std()
+        usual = scores.mean() + scipy.special.ndtri(1 - check.plan.delta) * scores.std()
         return bool(usual > 1) or not all(bound.passed for bound in bounds)
 
     def farthest(end: float) -> float:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtr, bdtrc
+import scipy
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.crossbar import AT_ZERO, ON, Cells
@@ -51,7 +51,7 @@ def count_faults(
             found.append((name, kind, faulty, entry.size, (0.0 if repairs else low, high)))
 
     def within(faulty: int, total: int, rates: tuple[float, float]) -> bool:
-        tails = bdtr(faulty, total, rates[0]), bdtrc(faulty - 1, total, rates[1])
+        tails = scipy.special.bdtr(faulty, total, rates[0]), scipy.special.bdtrc(faulty - 1, total, rates[1])
         return bool(min(tails) >= LEVEL / (2 * len(found)))
 
     return tuple(FaultCount(*each, within(*each[2:])) for each in found)
