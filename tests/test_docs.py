@@ -42,6 +42,19 @@ def test_links_lead_to_files():
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
 
 
+def test_links_lead_to_headings():
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8").lower())
+        return {re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings}
+
+    links = [
+        (page.parent / file if file else page, anchor)
+        for page in (*PAGES, ROOT / "CHANGELOG.md")
+        for file, anchor in re.findall(r"\]\(([^)#]*)#([^)]+)", page.read_text("utf-8"))
+    ]
+    assert links and [(page, anchor) for page, anchor in links if anchor not in anchors(page)] == []
+
+
 def test_every_option_and_report_field_is_documented():
     options, fields = ((ROOT / "docs" / name).read_text("utf-8") for name in ("compile.md", "reports.md"))
     typed = [name for name, option in CompileOptions.declared().items() if option.cli is not None]

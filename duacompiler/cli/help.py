@@ -3,7 +3,7 @@
 _COMMON = "common options"
 _OTHER = "other options"
 _GROUPS = {
-    _COMMON: "data drop_rate epsilon agreement accuracy_loss passes list output qubo report verbose",
+    _COMMON: "data drop_rate epsilon agreement accuracy_loss passes list output qubo goal fit report verbose",
     "the contract, which says how close the result must stay": (
         "class_output delta confidence batch draws max_growth copies prove tolerance samples"
     ),
