@@ -17,6 +17,7 @@ from duacompiler.diagnostics.tolerance import tolerated_rates
 from duacompiler.diagnostics.with_repair import remedy, repair_growth
 from duacompiler.exporting.exporter import export_model
 from duacompiler.exporting.limits import check_limits
+from duacompiler.ir_schemas.blocks import per_weight
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges, has_ensembles
@@ -28,7 +29,6 @@ from duacompiler.reports.sizes import assumed_reliable, size_fields
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.session import cpu_fallback
 from duacompiler.sizing.calibration import Calibration
-from duacompiler.sizing.gradients.blocks import per_weight
 
 
 class Reporter:

@@ -9,6 +9,7 @@ from duacompiler.constructions.base import Counts
 from duacompiler.constructions.first_layer import Replication
 from duacompiler.constructions.shared import LEAST_SHARE
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.blocks import per_weight
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.filters import AnyRedundancy
 from duacompiler.ir_schemas.matrices import Matrices
@@ -17,7 +18,6 @@ from duacompiler.ir_schemas.redundancy import Grid
 from duacompiler.ir_schemas.traversal import droppable_edges, map_edges
 from duacompiler.passes.centering import Centering
 from duacompiler.sizing.gauge import Gauge
-from duacompiler.sizing.gradients.blocks import per_weight
 from duacompiler.sizing.lines import Layout, ladder_count
 from duacompiler.sizing.search import Family
 from duacompiler.sizing.sensitivity import Sensitivity, block_mass

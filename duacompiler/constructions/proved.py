@@ -7,12 +7,12 @@ from duacompiler.checking.requirement import Proved, Requirement, Shapes
 from duacompiler.checking.schedule import Schedule
 from duacompiler.constructions.base import Attempt, Counts, Sizing
 from duacompiler.constructions.shared import SharedReplication
+from duacompiler.ir_schemas.blocks import is_custom
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.faults import Independent
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.traversal import droppable_edges
 from duacompiler.sizing.calibration import Calibration
-from duacompiler.sizing.gradients.blocks import is_custom
 from duacompiler.sizing.proving.proof import Proof
 
 

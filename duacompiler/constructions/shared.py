@@ -11,6 +11,7 @@ from duacompiler.checking.schedule import Schedule
 from duacompiler.constructions.base import Attempt, Construction, Counts, Sizing
 from duacompiler.constructions.first_layer import Replication
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.blocks import is_custom
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import droppable_edges
@@ -19,7 +20,6 @@ from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.sizing.allocation import Allocation
 from duacompiler.sizing.calibration import Calibration
 from duacompiler.sizing.gauge import Gauge
-from duacompiler.sizing.gradients.blocks import is_custom
 from duacompiler.sizing.search import Family, find_scale
 from duacompiler.sizing.sensitivity import Sensitivity, ideal_copies
 

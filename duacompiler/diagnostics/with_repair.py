@@ -6,10 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from duacompiler.ir_schemas.blocks import per_weight
 from duacompiler.ir_schemas.crossbar import Cells
 from duacompiler.ir_schemas.network import Model
 from duacompiler.ir_schemas.traversal import droppable_edges
-from duacompiler.sizing.gradients.blocks import per_weight
 from duacompiler.sizing.sensitivity import Sensitivity
 
 # The first-order variance, in units of ε², that the lost weights may have before others make up for them.

@@ -7,6 +7,7 @@ import numpy as np
 from duacompiler.checking.comparator import Comparator
 from duacompiler.checking.reference import Reference
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.blocks import is_custom
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.traversal import droppable_edges, map_edges
@@ -14,12 +15,7 @@ from duacompiler.runtime.examples import Examples
 from duacompiler.seeds import generator
 from duacompiler.sizing.activations import Activations, edge_outputs, without_filters
 from duacompiler.sizing.gradients.backward import Backward, as_float32
-from duacompiler.sizing.gradients.blocks import (
-    BlockGradients,
-    block_gradients,
-    is_custom,
-    is_factored,
-)
+from duacompiler.sizing.gradients.blocks import BlockGradients, block_gradients, is_factored
 from duacompiler.sizing.gradients.probes import Probes
 from duacompiler.sizing.perturbation import Perturbation
 from duacompiler.sizing.sensitivity import Sensitivity, block_mass

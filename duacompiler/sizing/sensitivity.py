@@ -10,14 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.blocks import block_sums, block_units, per_weight
 from duacompiler.ir_schemas.network import Edge, Model
 from duacompiler.ir_schemas.sizes import block_sizes
 from duacompiler.ir_schemas.traversal import droppable_edges
-from duacompiler.sizing.gradients.blocks import (
-    block_sums,
-    block_units,
-    per_weight,
-)
 
 _LEAST_LEFT = 1e-5  # The share of a variance that centering is taken to leave, since the rest is rounding
 _WORTH_CENTERING = (

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import duacompiler as duac
+from duacompiler.ir_schemas.blocks import per_weight
 from duacompiler.runtime.examples import Examples
 from duacompiler.sizing.activations import Activations
 from duacompiler.sizing.gradients.backward import Backward
-from duacompiler.sizing.gradients.blocks import block_gradients, per_weight
+from duacompiler.sizing.gradients.blocks import block_gradients
 from tests.networks import normal, parse, session
 
 TENSORS = {

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.blocks import block_sums, block_units, is_custom, per_weight
 from duacompiler.ir_schemas.network import Edge
 from duacompiler.sizing.gradients.backward import EdgeGradient
 
@@ -54,40 +55,6 @@ class _Stored:
     def variances(self, center: Array | None, factors: Array) -> Array:
         gradient = self.a if center is None or self.s is None else self.a - center[self.units] * self.s
         return np.asarray(np.square(gradient).reshape(*self.a.shape[:2], -1) @ factors.ravel())
-
-
-def per_weight(edge: Edge) -> bool:
-    filters = edge.filter_blocks
-    return not filters.by_unit and filters.index is None and filters.shape == edge.weight.shape
-
-
-def is_custom(edge: Edge) -> bool:
-    """Whether the blocks are neither single weights nor input units."""
-    return not (edge.filter_blocks.by_unit or per_weight(edge))
-
-
-def block_units(edge: Edge) -> Array:
-    """The input unit of each block, shaped to broadcast against the blocks."""
-    return edge.input_units() if edge.filter_blocks.index is None else np.arange(edge.units_in)
-
-
-def block_sums(edge: Edge, values: Array) -> Array:
-    """Sums of values [..., *weight] over each block."""
-    if per_weight(edge):
-        return values
-    lead = values.shape[: values.ndim - edge.weight.ndim]
-    if is_custom(edge):
-        filters = edge.filter_blocks
-        blocks = np.broadcast_to(
-            filters.spread(np.arange(filters.blocks).reshape(filters.shape)), edge.weight.shape
-        )
-        sums = [np.bincount(blocks.ravel(), row, filters.blocks) for row in values.reshape(-1, blocks.size)]
-        return np.array(sums, np.result_type(values, np.float32)).reshape(*lead, *filters.shape)
-    if edge.filter_blocks.index is not None:  # The channels of a grouped convolution
-        grouped = values.reshape(*lead, edge.groups, -1, edge.weight.shape[1], edge.weight[0, 0].size)
-        return np.asarray(grouped.sum(axis=(-3, -1)).reshape(*lead, -1))
-    axes = tuple(len(lead) + axis for axis in range(edge.weight.ndim) if axis not in edge.unit_axes)
-    return np.asarray(values.sum(axis=axes, keepdims=True))
 
 
 def is_factored(edge: Edge, x_size: int) -> bool:

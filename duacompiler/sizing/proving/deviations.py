@@ -12,8 +12,8 @@ import math
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.blocks import per_weight
 from duacompiler.ir_schemas.network import Edge
-from duacompiler.sizing.gradients.blocks import per_weight
 from duacompiler.sizing.proving.intervals import Bound, per_unit
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from duacompiler.data.stress import Domain
 from duacompiler.ir_schemas.base import Array
+from duacompiler.ir_schemas.blocks import block_sums
 from duacompiler.ir_schemas.errors import DuacError, TooLargeError
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
 from duacompiler.ir_schemas.operators import data_inputs, operator_of
@@ -22,7 +23,6 @@ from duacompiler.runtime.examples import Examples
 from duacompiler.runtime.session import RunError
 from duacompiler.sizing.activations import Activations, without_filters
 from duacompiler.sizing.allocation import Allocation
-from duacompiler.sizing.gradients.blocks import block_sums
 from duacompiler.sizing.proving.deviations import deviation, exposure, middle, rows
 from duacompiler.sizing.proving.intervals import Bound, Site, per_unit, through_edge, through_layer
 from duacompiler.sizing.proving.probes import reproduces_edge, reproduces_layer, within
