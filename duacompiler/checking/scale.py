@@ -24,7 +24,9 @@ def output_scales(
 
     def off(edge: Edge) -> Edge:
         lost = not failing or edge.name in failing
-        return edge.replace(weight=np.zeros_like(edge.weight), filters=None) if lost else edge
+        # Unlike `zeros_like`, `zeros` takes no memory until it is written to.
+        zeros = np.zeros(edge.weight.shape, edge.weight.dtype)
+        return edge.replace(weight=zeros, filters=None) if lost else edge
 
     bare = comparator.outputs(export_model(map_edges(model, off), "mean"), rows)
     return {name: scale_of(rows.outputs[name], bare[name]) for name in rows.floats}

@@ -51,16 +51,19 @@ def joined(parts: Sequence[Outputs]) -> Outputs:
 
 
 def _stacked(name: str, values: list[Array]) -> Array:
-    try:
-        return np.concatenate(values)
-    except ValueError as error:
-        shapes = sorted(value.shape[1:] for value in values)
+    require_one_shape(name, values)
+    return np.concatenate(values)
+
+
+def require_one_shape(name: str, values: list[Array]) -> None:
+    """The values of an output for several sets of examples may differ in the number of examples alone."""
+    if len(shapes := sorted({value.shape[1:] for value in values})) > 1:
         raise DuacError(
             f"the shape of the output {name!r} depends on the values that the model computes, such as "
             f"{spelled(shapes[0])} and {spelled(shapes[-1])}, so its errors cannot be measured; export the "
             "model without that output, or cut it before the step that selects values, for example with "
             "onnx.utils.extract_model"
-        ) from error
+        )
 
 
 class Runner:

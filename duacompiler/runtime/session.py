@@ -5,21 +5,25 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Read when onnxruntime loads.
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
+from onnx import ModelProto
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Layer
+from duacompiler.runtime.frugal import constant_part, lent_arrays, with_constants
 from duacompiler.runtime.messages import readable
 from duacompiler.runtime.onnx_file import OnnxFile, all_nodes
 from duacompiler.runtime.protos import model_and_feeds
+from duacompiler.runtime.surgery import with_fed_arrays
 
 ort.disable_telemetry_events()
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_MOST_KEPT_BYTES = 2**16
 
 
 class RunError(DuacError):
@@ -59,14 +63,25 @@ class Session:
         if once:
             options.enable_cpu_mem_arena = False
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        model: str | bytes = str(file.path)
-        if file.path is None or file.linked:
-            model = file.with_references("memory").SerializeToString()
+        loaded = file
+        if not once and (constants := constant_part(file)):
+            loaded = with_constants(file, Session(constants, once=True).run({}))
+        lent = lent_arrays(loaded) if name == _CPU else {}
+        self._lent = {key: np.ascontiguousarray(array) for key, array in lent.items()}
+        if lent:
+            loaded = with_fed_arrays(loaded, lent)
+            # In the graph's own order, a layer's drawn weights are made just before they are used.
+            options.execution_order = ort.ExecutionOrder.PRIORITY_BASED
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+            options.enable_mem_pattern = False
+        model: str | bytes = str(loaded.path)
+        if loaded.path is None or loaded.linked:
+            model = loaded.with_references("memory").SerializeToString()
             # onnxruntime borrows these, so they must live as long as the session.
-            self._arrays = [np.ascontiguousarray(array) for array in file.arrays.values()]
+            self._arrays = [np.ascontiguousarray(array) for array in loaded.arrays.values()]
             self._values = [ort.OrtValue.ortvalue_from_numpy(array) for array in self._arrays]
             if self._values:
-                options.add_external_initializers(list(file.arrays), self._values)
+                options.add_external_initializers(list(loaded.arrays), self._values)
         # TF32 would round products to 10 bits, far more coarsely than the errors that a check measures.
         settings = {"use_tf32": "0"} if name == _CUDA else {}
         self._device = "cuda" if name == _CUDA else "cpu"
@@ -100,7 +115,7 @@ class Session:
     def run_on_device(self, feeds: Mapping[str, Array]) -> dict[str, Any]:
         """Outputs that stay where they were computed, to be fed to another session."""
         binding = self._session.io_binding()
-        for name, value in feeds.items():
+        for name, value in {**self._lent, **feeds}.items():
             binding.bind_cpu_input(name, value)
         for name in self.outputs:
             binding.bind_output(name, self._device)
@@ -108,6 +123,7 @@ class Session:
         return dict(zip(self.outputs, binding.get_outputs(), strict=True))
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+        feeds = {**self._lent, **feeds}
         try:
             return dict(zip(self.outputs, self._session.run(self.outputs, feeds, self._quiet), strict=True))
         except Exception as error:
@@ -131,7 +147,14 @@ def evaluate(
     given = {name: np.asarray(value) for name, value in zip(inputs, operands, strict=True) if name}
     renamed = layer.model_copy(update={"inputs": inputs, "outputs": outputs})
     proto, feeds = model_and_feeds([renamed], given, [*filter(None, outputs)], opsets)
-    return list(Session(OnnxFile(proto), provider, once=True).run(feeds).values())
+    loader = _one_layer if proto.ByteSize() <= _MOST_KEPT_BYTES else _one_layer.__wrapped__
+    return list(loader(proto.SerializeToString(), provider).run(feeds).values())
+
+
+@lru_cache(maxsize=64)
+def _one_layer(model: bytes, provider: str) -> Session:
+    """Deep models repeat their layers, and loading one takes far longer than running it."""
+    return Session(OnnxFile(ModelProto.FromString(model)), provider, once=True)
 
 
 @cache

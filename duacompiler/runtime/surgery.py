@@ -1,6 +1,6 @@
 """Edits to a graph's interface that let a check steer it. None of them changes what a node computes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import onnx
 
@@ -51,6 +51,18 @@ def with_outputs(file: OnnxFile, names: list[str]) -> OnnxFile:
     del result.proto.graph.output[:]
     result.proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     return result
+
+
+def with_fed_arrays(file: OnnxFile, names: Collection[str]) -> OnnxFile:
+    """The file with inputs in place of the arrays `names`."""
+    proto = file.copy().proto
+    listed = {value.name for value in proto.graph.input}
+    proto.graph.input.extend(
+        to_value_info(Port(name=name, dtype=array.dtype.name, shape=array.shape))
+        for name, array in file.arrays.items()
+        if name in names and name not in listed
+    )
+    return OnnxFile(proto, {name: array for name, array in file.arrays.items() if name not in names})
 
 
 def part(
