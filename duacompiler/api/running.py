@@ -1,11 +1,14 @@
 """`duac run`: the outputs of several draws."""
 
+import math
+import time
 from typing import Unpack
 
 import numpy as np
 
 from duacompiler.api.inputs import ModelSource, protect, read_compiled
 from duacompiler.checking.contract import CONTRACT_KEY, Contract
+from duacompiler.checking.cost import announce
 from duacompiler.data.dataset import Dataset
 from duacompiler.files import staged
 from duacompiler.ir_schemas.base import Array
@@ -24,6 +27,7 @@ from duacompiler.runtime.session import provider_name, require_wrapping
 from duacompiler.seeds import generator
 
 MAX_RESULT_BYTES = 2**33
+_TIMED_DRAWS = 3  # The first loads the model, and the second lays out its memory.
 
 
 def run(compiled: ModelSource, **keywords: Unpack[RunKeywords]) -> dict[str, Array]:
@@ -44,9 +48,15 @@ def run(compiled: ModelSource, **keywords: Unpack[RunKeywords]) -> dict[str, Arr
     batching = find_batching(network.file, examples, options.provider, network.draw(rng))
     runner = Runner(network.file, batching, options.provider)
     results: dict[str, Array] = {}
+    pace = math.inf
     with progress("Running", draws) as advance:
         for draw in range(draws):
+            start = time.perf_counter()
             outputs = runner.run(examples, network.draw(rng))
+            pace = min(pace, time.perf_counter() - start)
+            if draw == _TIMED_DRAWS - 1:
+                remedy = "lower --draws, give fewer rows"
+                announce(f"running {draws:,} draws", pace * draws, remedy, options.max_hours)
             if (size := draws * sum(y.nbytes for y in outputs.values())) > MAX_RESULT_BYTES:
                 raise TooLargeError(
                     f"the outputs would take {size / 2**30:,.0f} GB, past the limit of "

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
+from duacompiler.api.costs import announce_check, run_time_of
 from duacompiler.api.inputs import is_built, parsed, run_passes
 from duacompiler.api.stated_faults import stated_filters
 from duacompiler.checking.check import Check
@@ -15,7 +16,7 @@ from duacompiler.checking.reference import Reference
 from duacompiler.checking.requirement import DEFAULT_EPSILON, Proved, Requirement, requirement_of
 from duacompiler.checking.row_source import RowSource, Split
 from duacompiler.checking.scale import output_scales
-from duacompiler.checking.schedule import RunTime, Schedule, affordable
+from duacompiler.checking.schedule import Schedule, affordable, least_draws
 from duacompiler.constructions.base import Attempt, Construction, Counts, Sizing
 from duacompiler.constructions.choosing import choose_construction
 from duacompiler.exporting.exporter import export_model
@@ -30,7 +31,7 @@ from duacompiler.options.networks import CompileOptions
 from duacompiler.runtime.manifest import FilterMode
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.seeds import generator
-from duacompiler.sizing.activations import Activations, edge_outputs, without_filters
+from duacompiler.sizing.activations import without_filters
 from duacompiler.sizing.calibration import Calibration
 from duacompiler.sizing.hard_inputs import harden
 
@@ -112,13 +113,22 @@ def split_rows(request: Request, options: CompileOptions, executor: Executor | N
     probe = comparator.reference(origin.probe)
     requirement.require_measurable(probe, proved)
     require_faithful(source, imported, origin.probe, options.provider)
-    names = list(dict.fromkeys([*probe.outputs, *edge_outputs(imported)]))
-    values = Activations(imported, names, options.provider)(origin.probe[:1])
-    run_time = RunTime.of(imported, {k: value[0] for k, value in values.items()}, bool(comparator.batching))
+    run_time = run_time_of(imported, origin, comparator)
 
     seconds, least, most = HELD_ROWS
+    most = affordable(seconds, run_time.row, least, most)
     sized = request.construction.needs_rows(request.copies is None)
-    split = origin.split(requirement, proved, affordable(seconds, run_time.row, least, most), sized)
+    announce_check(
+        scenarios(request.construction.build(request.plain, request.copies or 1)),
+        "random" if options.filters == "mean" else options.filters,
+        0 if options.dry_run else options.draws or least_draws(requirement, proved, requirement.risk / 4),
+        origin.most_held(requirement, proved, most, sized),
+        run_time,
+        origin,
+        requirement,
+        options,
+    )
+    split = origin.split(requirement, proved, most, sized)
     if not origin.has_data:
         split = hardened(split, origin, imported, options.provider, options.seed, "provocation")
     held = comparator.reference(split.held, split.dealt)

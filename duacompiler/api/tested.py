@@ -30,7 +30,7 @@ from duacompiler.runtime.onnx_file import OnnxFile
 class Tested:
     """`file` runs first, and then the `corners`. `fields` of the report say which faults those have.
 
-    `fixed` says that `file` is one chip without noise.
+    `fixed` says that `file` is one chip without noise. `model` is the IR of `file`, where known.
     """
 
     file: OnnxFile | None
@@ -38,6 +38,7 @@ class Tested:
     fields: dict[str, Any] = field(default_factory=dict)
     as_built: bool = True
     fixed: bool = False
+    model: Model | None = None
 
     def files(self) -> Iterator[OnnxFile]:
         yield from filter(None, [self.file])
@@ -58,7 +59,7 @@ def to_test(file: OnnxFile, given: Model | None, options: VerifyOptions) -> Test
         # The file itself runs in place of the corner that it draws from.
         mean = manifest_of(file).filters == "mean"
         others = [corner for corner in scenarios(built) if not mean and _laws(corner) != _laws(built)]
-        return Tested(file, others, {"faults": describe_faults(built)})
+        return Tested(file, others, {"faults": describe_faults(built)}, model=built)
     model = under_stated_faults(built, options)
     if options.fault_map is not None:
         return _on_chip(export_model(model, "inputs"), model, options)
@@ -99,4 +100,4 @@ def _on_chip(export: OnnxFile, model: Model | None, options: VerifyOptions) -> T
             fields["faults"] += f", a noise of {noise:g} in each draw"
         for levels in sorted({crossbar.levels for _, crossbar in crossbars if crossbar.levels}):
             fields["faults"] += f", {levels} levels"
-    return Tested(file, [], fields, False, not noises)
+    return Tested(file, [], fields, False, not noises, model)

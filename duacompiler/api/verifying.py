@@ -1,10 +1,9 @@
 """`duac verify`: checks a compiled network again."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import Any, Unpack
 
+from duacompiler.api.costs import announce_check, run_time_of
 from duacompiler.api.inputs import ModelSource, executor_for, protect, read_compiled, read_source
 from duacompiler.api.steps import HELD_ROWS, hardened
 from duacompiler.api.tested import Tested, to_test
@@ -36,7 +35,6 @@ from duacompiler.seeds import generator
 from duacompiler.sizing.proving.proof import Proof
 
 _SPARE_DRAWS = 2  # Times the fewest that can pass, so that a sound network seldom fails by chance
-Imported = Callable[[], Model]  # Most checks never need the source's IR.
 
 
 def verify(source: ModelSource, compiled: ModelSource, **keywords: Unpack[VerifyKeywords]) -> Report:
@@ -76,7 +74,7 @@ def _checked(
     same_source: bool,
     options: CheckOptions,
 ) -> Report:
-    ports, imported = list(map(to_port, source.inputs)), cache(lambda: import_model(source))
+    ports, imported = list(map(to_port, source.inputs)), import_model(source)
     requirement, evidence = _overridden(stored, options, tested.as_built)
     origin = RowSource(ports, requirement, options, generator(options.seed, "verify rows"), evidence)
     if stored:
@@ -87,6 +85,18 @@ def _checked(
             source, origin.probe, options.provider, options.seed, executor, requirement.class_output
         )
         requirement.require_measurable(comparator.reference(origin.probe), evidence.proved)
+        requirement.require_enough_draws(options.draws, evidence.proved)
+        filters = manifest_of(file).filters
+        announce_check(
+            [tested.model or imported] * bool(tested.file) + tested.corners,
+            filters if tested.as_built else "random",
+            1 if tested.fixed else options.draws or _usual_draws(requirement, evidence),
+            origin.most_held(requirement, evidence.proved, _most_rows(requirement, evidence), sized=False),
+            run_time_of(imported, origin, comparator),
+            origin,
+            requirement,
+            options,
+        )
         split = _held_out(origin, requirement, evidence, imported, options)
         if (
             evidence.proved
@@ -97,7 +107,7 @@ def _checked(
             split = _held_out(origin, requirement, evidence := _unproved(evidence), imported, options)
         rows = comparator.reference(split.held, split.dealt)
         known = requirement.magnitudes.keys() == set(rows.floats)
-        magnitudes = requirement.magnitudes if known else output_scales(imported(), comparator, rows)
+        magnitudes = requirement.magnitudes if known else output_scales(imported, comparator, rows)
         requirement = requirement.with_magnitudes(magnitudes)
         plan = _plan(requirement, evidence, rows, options.draws)
         if tested.fixed and tested.file:
@@ -125,27 +135,34 @@ def _checked(
     return report.replace(failure_bound=None, yield_=None, yield_bound=None) if tested.fixed else report
 
 
+def _most_rows(requirement: Requirement, evidence: Evidence) -> int:
+    _, least, most = HELD_ROWS
+    return most if requirement.by_class else min(max(evidence.draws, least), most)
+
+
+def _usual_draws(requirement: Requirement, evidence: Evidence) -> int:
+    least = fewest_draws(requirement.draw_rate(evidence.proved), requirement.risk)
+    return max(evidence.draws, _SPARE_DRAWS * least)
+
+
 def _held_out(
     origin: RowSource,
     requirement: Requirement,
     evidence: Evidence,
-    imported: Imported,
+    imported: Model,
     options: CheckOptions,
 ) -> Split:
-    _, least, most = HELD_ROWS
-    most = most if requirement.by_class else min(max(evidence.draws, least), most)
-    split = origin.split(requirement, evidence.proved, most, sized=False)
+    split = origin.split(requirement, evidence.proved, _most_rows(requirement, evidence), sized=False)
     if origin.has_data:
         return split
-    return hardened(split, origin, imported(), options.provider, options.seed, "verify provocation")
+    return hardened(split, origin, imported, options.provider, options.seed, "verify provocation")
 
 
 def _plan(requirement: Requirement, evidence: Evidence, rows: Reference, draws: int | None) -> Plan:
     proved = evidence.proved
     requirement.require_enough_draws(draws, proved)
     requirement.require_measurable(rows, proved)
-    least = _SPARE_DRAWS * fewest_draws(requirement.draw_rate(proved), requirement.risk)
-    draws = draws or max(evidence.draws, least)
+    draws = draws or _usual_draws(requirement, evidence)
     return Plan(draws, requirement.delta, requirement.risk, proved.bound if proved else None)
 
 
@@ -159,7 +176,7 @@ def _confirmed(
     stored: Contract,
     ports: list[Port],
     origin: RowSource,
-    imported: Imported,
+    imported: Model,
     provider: str,
 ) -> Evidence:
     """The evidence, with its proof only if that covers inputs of today's shapes."""
@@ -170,7 +187,7 @@ def _confirmed(
         return _unproved(evidence)
     if stored.version == 1 and origin.domain:
         try:  # That release did not confirm its rules against the runtime.
-            Proof(imported(), origin.domain, provider)
+            Proof(imported, origin.domain, provider)
         except DuacError:
             return _unproved(evidence)
     return replace(evidence, proved=replace(evidence.proved, shapes=origin.shapes))

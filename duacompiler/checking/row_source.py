@@ -75,22 +75,33 @@ class RowSource:
         """The shape of each input for one example."""
         return {name: array.shape[1:] for name, array in self.probe.arrays.items()}
 
-    def split(self, requirement: Requirement, proved: Proved | None, most: int, sized: bool) -> Split:
-        """At most `most` rows for the check unless it needs more, and if `sized`, twice that for sizing."""
+    def most_held(self, requirement: Requirement, proved: Proved | None, most: int, sized: bool) -> int:
+        """A bound on the rows that `split` would give the check. It makes none, but refuses too few."""
+        wanted = self._counts(requirement, proved, most, sized)[-1]
+        return min(wanted, self._dataset.size) if self._dataset else wanted
+
+    def _counts(
+        self, requirement: Requirement, proved: Proved | None, most: int, sized: bool
+    ) -> tuple[int, int, int]:
+        """`most` as memory limits it, the rows that are ample for the check, and those that it should get."""
         risk, rate = requirement.risk, None if proved else requirement.row_rate
         batch = 1 if requirement.by_class else requirement.batch
-        needed = 1 if rate is None else max(fewest_draws(rate, risk), batch)
+        needed, spare = 1 if rate is None else max(fewest_draws(rate, risk), batch), LEAST_FOR_SIZING * sized
+        if self._dataset and self._rows.distinct < needed + spare:
+            raise DuacError(self._too_few(requirement, self._rows.distinct, needed, spare))
         # With these, four attempts can each pass at their share of the risk.
         ample = max(1 if rate is None else fewest_draws(rate, risk / 4) + 1, batch)
         most = min(most, max(_LEAST_HELD, _MOST_BYTES // self.probe.row_bytes))
-        wanted = max(most, 2 * ample)
+        return most, ample, max(most, 2 * ample)
+
+    def split(self, requirement: Requirement, proved: Proved | None, most: int, sized: bool) -> Split:
+        """At most `most` rows for the check unless it needs more, and if `sized`, twice that for sizing."""
+        most, ample, wanted = self._counts(requirement, proved, most, sized)
         if self._dataset is None:
             assert self.domain is not None
             rows = self.domain.sample(wanted + 2 * most * sized, self._rng)
             return Split(rows[wanted:] if sized else None, rows[:wanted])
         distinct, groups, spare = self._rows.distinct, self._rows.groups, LEAST_FOR_SIZING * sized
-        if distinct < needed + spare:
-            raise DuacError(self._too_few(requirement, distinct, needed, spare))
         share = groups // requirement.held_parts if sized else groups
         held = min(wanted, groups - spare, max(ample, share))
         deal = self._rows.deal(held, min(ample, distinct - spare), wanted, 2 * most * sized)

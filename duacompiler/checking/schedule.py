@@ -17,7 +17,7 @@ from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.ir_schemas.traversal import edges, walk
 from duacompiler.runtime.manifest import FilterMode
 
-# Rough seconds on a small CPU. An error in one moves only how many draws are run.
+# Rough seconds on a small CPU. An error in one moves only how many draws are run, and the stated cost.
 _PER_ROW, _PER_PRODUCT, _PER_ELEMENT = 1e-6, 1.5e-11, 2e-9
 _PER_CALL, _PER_NODE = 3e-5, 1e-6
 _PER_DRAW, _PER_SAMPLE, _PER_FED_FILTER = 2e-4, 2.5e-9, 8e-9
@@ -31,6 +31,10 @@ _FEW_BODIES = 2**10  # With no more than these, a long check is the user's own c
 def affordable(seconds: float, each: float, least: int, most: int) -> int:
     """How many things of a cost of `each` fit in `seconds`, within limits."""
     return int(np.clip(seconds / each, least, max(least, most)))
+
+
+def least_draws(requirement: Requirement, proved: Proved | None, risk: float) -> int:
+    return round(_SPARE_DRAWS * fewest_draws(requirement.draw_rate(proved), risk))
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class Schedule:
 
     def draws(self, model: Model) -> int:
         """More draws buy a smaller network, so a check takes as many as a few seconds allow."""
-        least = round(_SPARE_DRAWS * fewest_draws(self.requirement.draw_rate(self.proved), min(self.risks)))
+        least = least_draws(self.requirement, self.proved, min(self.risks))
         seconds = max(self.requirement.check_seconds, self.patience * Requirement.check_seconds)
         count = self.given_draws or affordable(seconds, self.draw_seconds(model), least, _MOST_DRAWS)
         bodies = check_limits(model, "seeded").bodies

@@ -26,6 +26,7 @@ class _InputKeywords(TypedDict, total=False):
     draws: int | None
     seed: int | None
     provider: str | None
+    max_hours: float | None
 
 
 class _OutputKeywords(TypedDict, total=False):

@@ -31,6 +31,8 @@ from duacompiler.options.values import (
 if TYPE_CHECKING:
     from duacompiler.ir_schemas.faults import FaultModel
 
+DEFAULT_MAX_HOURS = 1
+
 
 def _fault_model(value: Any) -> "FaultModel":
     from duacompiler.ir_schemas.faults import FaultModel  # It loads NumPy, which --help must not.
@@ -55,6 +57,9 @@ class InputOptions(Options):
     )
     seed = Option(0, whole(0), "S", "the same seed gives the same bytes (default 0)")
     provider = Option("cpu", str, "cpu|cuda|...", "onnxruntime's execution provider (default cpu)")
+    max_hours: Option[float | None] = Option(
+        None, positive, "H", f"refuse work that is estimated to take longer (default {DEFAULT_MAX_HOURS})"
+    )
 
 
 class RunOptions(InputOptions):
