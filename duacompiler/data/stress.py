@@ -70,7 +70,7 @@ class Domain:
         if count * self.row_bytes > MAX_STRESS_BYTES:
             raise TooLargeError(
                 f"this contract takes {count:,} distinct inputs, past the limit of "
-                f"{MAX_STRESS_BYTES >> 30} GB; raise --delta or lower --confidence"
+                f"{MAX_STRESS_BYTES >> 30} GB; raise --delta, or lower --batch or --confidence"
             )
         arrays = {}
         for name, low in self.low.items():
