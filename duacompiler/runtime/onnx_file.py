@@ -1,7 +1,7 @@
 """An ONNX model in memory: a light graph, with its large tensors beside it as arrays."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.runtime.external_data import DataFiles, external_tensors
 from duacompiler.runtime.messages import readable
 from duacompiler.runtime.protos import to_array, to_tensor
+from duacompiler.runtime.wire import serialized
 
 # Shape inference reads small tensors, such as shapes and axes, so those stay in the graph.
 _SMALL = 1024
@@ -155,7 +156,8 @@ class OnnxFile:
     def save(self, path: Path, staging: Staging) -> None:
         """Writes one file, or beyond protobuf's limit a graph and `data_path(path)`."""
         if self.nbytes <= MAX_INLINE_BYTES:
-            staging.write(path, self.to_proto().SerializeToString(deterministic=True))
+            with staging.open(path) as stream:
+                stream.writelines(serialized(replace(self, arrays={}).to_proto(), self.arrays))
             return
         with staging.open(data_path(path)) as stream:
             large = [array for array in self.carried.values() if is_large(array.dtype, array.size)]

@@ -3,10 +3,12 @@
 import tracemalloc
 
 import numpy as np
+import onnx
 import pytest
 
 import duacompiler as duac
 from duacompiler.exporting.exporter import export_model
+from duacompiler.files import staged
 from duacompiler.importing.importer import import_model
 from duacompiler.runtime import frugal
 from duacompiler.runtime.draws import Steerable
@@ -73,3 +75,13 @@ def test_a_crossbar_folded_beforehand_draws_the_same_chips(monkeypatch, copied):
     constants = frugal.constant_part(network.file)
     assert len(constants.proto.graph.node) > 2 * len(constants.proto.graph.output) > 0
     np.testing.assert_allclose(Session(network.file).run(feeds)["y"], expected, atol=1e-5)
+
+
+def test_saving_copies_no_weights(tmp_path):
+    file = OnnxFile.load(mlp(1000, 500, 4))
+    file.arrays.update(flags=normal(40, 50) > 0, turned=normal(40, 50, dtype=np.float16).T)
+    file.carried["counts"] = np.arange(5)
+    with staged() as staging:
+        _, peak = peak_of(lambda: file.save(tmp_path / "m.onnx", staging))
+    assert peak < file.nbytes / 10
+    assert onnx.load(tmp_path / "m.onnx") == file.to_proto()
