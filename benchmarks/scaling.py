@@ -1,5 +1,6 @@
 """Time and memory as models grow, and at the largest sizes that we promise."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -57,12 +58,17 @@ def chain(nodes: int) -> Path:
 
 
 def _cost(model: Path, *arguments: object) -> tuple[float, float]:
-    return process(*DUAC, "compile", model, *arguments, "-o", scratch("scaled.onnx"))
+    """CPU seconds on one thread, and peak gigabytes."""
+    one_thread = ("env", "OMP_NUM_THREADS=1", "ORT_INTRA_OP_NUM_THREADS=1")
+    before = os.times()
+    _, peak = process(*one_thread, *DUAC, "compile", model, *arguments, "-o", scratch("scaled.onnx"))
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system, peak
 
 
 def growth() -> Iterator[list[str]]:
     """Each job at the usual size, and then how many times its time and memory each larger size takes."""
-    sizes = [(100, 4, 1000), (316, 4, 1000), (100, 40, 1000), (100, 4, 10_000)]  # Width, layers and rows
+    sizes = [(160, 4, 1000), (506, 4, 1000), (160, 40, 1000), (160, 4, 10_000)]  # Width, layers and rows
     crossbar = [part for key, value in CROSSBAR.items() for part in ("--" + key.replace("_", "-"), value)]
     for label, options in {
         "Dropconnect": [],
@@ -98,4 +104,4 @@ def extremes() -> Iterator[list[str]]:
 
 def run() -> None:
     table(["Compile", "Usual size", "10× the weights", "10× the layers", "10× the rows"], growth())
-    table(["Job", "Time", "Peak memory"], extremes())
+    table(["Job", "CPU time", "Peak memory"], extremes())
