@@ -1,28 +1,62 @@
 """Each feature on a small and a large input, by command and by API, beside its alternative if it has one."""
 
 import importlib
+import os
+import resource
 import statistics
+import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
-from functools import partial
 from io import StringIO
 from pathlib import Path
 
 import numpy as np
 
+import duacompiler as duac
 from benchmarks import alternatives
-from benchmarks.common import DUAC, ROOT, process, real_model, scratch, seconds, table
+from benchmarks.common import CROSSBAR, DUAC, ROOT, real_model, scratch, table
+from benchmarks.programming import tested_chip
 from duacompiler.cli.main import main
+from duacompiler.options.declaring import flag
 
 Feature = tuple[list[object], list[object]]  # The arguments of duac, and those of its alternative
+OBSERVATIONS = 5000
 
 
-def features(model: Path, data: Path, box: tuple[int, int], variables: int) -> dict[str, Feature]:
-    out, saved, drawn, weights = map(scratch, ("out.onnx", "out.ir", "out.npz", "table.npy"))
-    np.save(weights, np.random.default_rng(0).random(2**variables))
+def random_table(variables: int) -> Path:
+    np.save(path := scratch(f"weights{variables}.npy"), np.random.default_rng(0).random(2**variables))
+    return path
+
+
+def random_clauses(variables: int) -> Path:
+    """Four clauses of three literals for each variable."""
+    rng, path = np.random.default_rng(0), scratch("random.cnf")
+    clauses = [(1 + rng.choice(variables, 3, False)) * rng.choice([-1, 1], 3) for _ in range(4 * variables)]
+    np.savetxt(path, clauses, "%d %d %d 0", header=f"p cnf {variables} {len(clauses)}", comments="")
+    return path
+
+
+def observations(variables: int) -> Path:
+    """A chain, in which each variable is the one before it four times in five."""
+    flips, path = np.random.default_rng(0).random((OBSERVATIONS, variables)) < 0.2, scratch("chain.csv")
+    names = ",".join(f"v{i}" for i in range(variables))
+    np.savetxt(path, flips.cumsum(axis=1) % 2, "%d", ",", header=names, comments="")
+    return path
+
+
+def features(
+    model: Path, data: Path, box: tuple[int, int], sizes: tuple[int, int, int]
+) -> Iterator[tuple[str, Feature]]:
+    """Each needs the files that earlier ones wrote. `sizes` are the variables of the three machines."""
+    out, saved, drawn, few = map(scratch, ("each.onnx", "each.ir", "each.npz", "few.npy"))
+    chip, plain, weights = scratch("each_chip.npz"), scratch("plain.onnx"), random_table(sizes[0])
+    stored = np.load(data)
+    np.save(few, (stored if isinstance(stored, np.ndarray) else next(iter(stored.values())))[:100])
+    cells = [word for name, value in CROSSBAR.items() for word in (flag(name), value)]
     sized = ["compile", model, "--data", data, "-o", out]
-    return {
+    yield from {
         "`inspect`": (["inspect", model], ["inspect", model]),
         "`opt`, to a saved IR": (["opt", model, "--pass", "edge-replication", "-o", saved], []),
         "`opt`, to ONNX": (["opt", model, "--pass", "edge-replication", "-o", out], ["opt", model, out]),
@@ -41,40 +75,77 @@ def features(model: Path, data: Path, box: tuple[int, int], variables: int) -> d
             ["run", out, "--data", data, "--draws", 100, "-o", drawn],
             ["run", model, data, 5000, 100, drawn],
         ),
-        "`boltzmann`": (["boltzmann", weights, "-o", out], ["boltzmann", weights]),
-    }
+        "`run --draws 100`, 100 rows": (
+            ["run", out, "--data", few, "--draws", 100, "-o", drawn],
+            ["run", model, few, 5000, 100, drawn],
+        ),
+        "`draw`": (["draw", out, "-o", plain], []),
+        "`compile`, a crossbar": ([*sized, *cells, "--agreement", 0.95], []),
+        "`compile --repair`, a crossbar": (
+            [*sized, *cells, "--agreement", 0.95, "--repair", "--save-ir", saved],
+            [],
+        ),
+    }.items()
+    tested_chip(duac.load(saved), chip)
+    yield from {
+        "`draw --fault-map --cells`": (["draw", out, "--fault-map", chip, "--cells", drawn, "-o", plain], []),
+        "`boltzmann`, a table": (["boltzmann", weights, "-o", out], ["boltzmann", weights]),
+        "`boltzmann`, clauses": (["boltzmann", random_clauses(sizes[1]), "-o", out], []),
+        "`boltzmann --fit 3`": (["boltzmann", observations(sizes[2]), "--fit", 3, "-o", out], []),
+    }.items()
 
 
-def quietly(call: Callable[..., object], *arguments: object) -> float:
+def in_a_process(*command: object) -> float:
+    """The CPU seconds of a command on one thread."""
+
+    def used() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    start, threads = used(), {"OMP_NUM_THREADS": "1", "ORT_INTRA_OP_NUM_THREADS": "1"}
+    subprocess.run([*map(str, command)], check=True, stdout=subprocess.DEVNULL, env=os.environ | threads)
+    return used() - start
+
+
+def in_this_one(call: Callable[..., object], *arguments: object) -> float:
     with redirect_stdout(StringIO()):
-        return seconds(partial(call, *arguments))
+        start = time.process_time()
+        call(*arguments)
+        return time.process_time() - start
+
+
+def rounded(number: float) -> str:
+    return f"{float(f'{number:.2g}'):g}"
 
 
 def timed(ours: list[object], theirs: list[object]) -> list[str]:
     """With its libraries loaded, a command is one call of the API."""
-    times = [process(*DUAC, *ours)[0], quietly(main, [*map(str, ours)])]
-    cells = [f"{t:.2g}" if t < 10 else f"{t:.0f}" for t in times]
+    times = [in_a_process(*DUAC, *ours), in_this_one(main, [*map(str, ours)])]
     if not theirs:
-        return [*cells, "", ""]
-    other = process(sys.executable, "-m", alternatives.__name__, *theirs)[0]
-    others = other, quietly(getattr(alternatives, str(theirs[0])), *map(str, theirs[1:]))
-    return [
-        *cells,
-        *(f"{float(f'{slow / quick:.2g}'):g}×" for quick, slow in zip(times, others, strict=True)),
-    ]
+        return [*map(rounded, times), "", ""]
+    other = in_a_process(sys.executable, "-m", alternatives.__name__, *theirs)
+    others = other, in_this_one(getattr(alternatives, str(theirs[0])), *map(str, theirs[1:]))
+    ratios = (f"{rounded(slow / quick)}×" for quick, slow in zip(times, others, strict=True))
+    return [*map(rounded, times), *ratios]
 
 
 def rows() -> Iterator[list[str]]:
     examples = ROOT / "examples"
     inputs = (
-        (examples / "base.onnx", examples / "digits.npz", (0, 1), 8),
-        (*real_model("mnist_lenet_300_200_100"), (-1, 1), 16),
+        (examples / "base.onnx", examples / "digits.npz", (0, 1), (8, 50, 10)),
+        (*real_model("mnist_lenet_300_200_100"), (-1, 1), (16, 5000, 100)),
     )
-    importlib.import_module("dimod")
-    for name in ("`compile --dry-run`", "`boltzmann`", "`inspect`"):  # These load all the libraries.
-        quietly(main, [*map(str, features(*inputs[0])[name][0])])
-    small, large = ({name: timed(*pair) for name, pair in features(*side).items()} for side in inputs)
+    for library in ("dimod", "scipy.optimize", "scipy.special"):
+        importlib.import_module(library)
+    for name in duac.__all__:
+        getattr(duac, name)
+    small, large = ({name: timed(*pair) for name, pair in features(*side)} for side in inputs)
     yield from ([name, *small[name], *large[name]] for name in small)
+
+
+def beside_the_release() -> list[str]:
+    arguments = "boltzmann", random_table(20), "-o", scratch("each.onnx")
+    before, now = (in_a_process(*command, *arguments) for command in ([os.environ["DUAC_BEFORE"]], DUAC))
+    return ["`boltzmann`, all states of 20 variables", *map(rounded, (before, now, before / now))]
 
 
 def run() -> None:
@@ -82,10 +153,12 @@ def run() -> None:
         "`duac --help`": (*DUAC, "--help"),
         '`python -c "import onnxruntime"`': (sys.executable, "-c", "import onnxruntime"),
     }
-    times = zip(*([process(*command)[0] for command in commands.values()] for _ in range(15)), strict=True)
+    times = zip(*([in_a_process(*command) for command in commands.values()] for _ in range(15)), strict=True)
     table(
         ["Start-up", "ms"],
         ([name, f"{1e3 * statistics.median(t):.0f}"] for name, t in zip(commands, times, strict=True)),
     )
     columns = ["API", "Speed-up, command", "API"]
     table(["Seconds", "Small: command", *columns, "Large: command", *columns], rows())
+    if "DUAC_BEFORE" in os.environ:
+        table(["Seconds", "The release", "Now", "Speed-up"], [beside_the_release()])
