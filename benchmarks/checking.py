@@ -2,14 +2,17 @@
 
 from functools import partial
 
+import numpy as np
 import torch
 
 import duacompiler as duac
-from benchmarks.common import DUAC, process, scratch, seconds, table
+from benchmarks.common import CROSSBAR, DUAC, one_point, process, scratch, seconds, table
 from benchmarks.models import lenet
 from benchmarks.sampling import torch_draws
+from duacompiler.ir_schemas.matrices import Matrices
+from duacompiler.ir_schemas.scenarios import scenarios
 
-DRAWS = 5000
+DRAWS, CHIPS = 5000, 1000
 
 
 @torch.inference_mode()
@@ -28,7 +31,72 @@ def torch_loop(ir: duac.Model, module: torch.nn.Module, data: torch.Tensor, draw
     return errors
 
 
-def run() -> None:
+class TorchCrossbar:
+    """A dense layer whose every cell is drawn for each chip, at the harshest corner."""
+
+    def __init__(self, edge: duac.Edge) -> None:
+        crossbar, self.law = edge.filters.redundancy, edge.filters.law
+        (self.rows, self.columns), weight = (
+            map(torch.tensor, crossbar.lines()),
+            Matrices.of(edge).view(edge.weight)[0],
+        )
+        center = np.zeros(len(weight)) if crossbar.center is None else crossbar.center[0]
+        cells = crossbar.chip(edge, np.zeros(crossbar.cell_shape, np.int8)).cells[0]
+        self.cells, self.unit, self.center, self.bias = (
+            torch.tensor(x, dtype=torch.float32)
+            for x in (cells, crossbar.unit[0], center, center @ weight + edge.bias)
+        )
+
+    def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        chance = torch.rand_like(self.cells)
+        works = chance >= self.law.rate
+        held = torch.empty_like(chance).normal_(1, self.law.noise).mul_(self.cells).mul_(works)
+        plus, minus = held.add_(chance < self.law.on[1])
+        by_input = torch.zeros(len(self.unit), len(self.columns)).index_add_(0, self.rows, plus.sub_(minus))
+        weight = torch.zeros_like(self.unit).index_add_(1, self.columns, by_input) * self.unit
+        return (x - self.center) @ weight * (works.numel() / works.count_nonzero()) + self.bias
+
+
+@torch.inference_mode()
+def torch_chips(layers: list[TorchCrossbar], data: torch.Tensor, labels: torch.Tensor, chips: int) -> float:
+    """The mean accuracy of the chips, each on 32 rows."""
+    right = []
+    for _ in range(chips):
+        rows = torch.randint(len(data), (32,))
+        x = data[rows].flatten(1)
+        for depth, layer in enumerate(layers):
+            x = layer(x.relu() if depth else x)
+        right.append(float((x.argmax(1) == labels[rows]).float().mean()))
+    return float(np.mean(right))
+
+
+def crossbar() -> None:
+    subject, output, labels = lenet(), scratch("lenet.crossbar.onnx"), scratch("digit_labels.npy")
+    np.save(labels, one_point()["labels"])
+    compiled = duac.compile(subject.path, data=subject.data, output=output, **CROSSBAR, **one_point())
+    (data,) = map(torch.from_numpy, np.load(subject.data).values())
+    loop = partial(
+        torch_chips,
+        [*map(TorchCrossbar, duac.edges(compiled.ir.network))],
+        data,
+        torch.tensor(np.load(labels)),
+    )
+    print(
+        f"{compiled.report.growth:.1f} pairs a weight. PyTorch's chips get {loop(30):.1%} of digits right.\n"
+    )
+    theirs = 50 / seconds(partial(loop, 50))
+    elapsed, _ = process(
+        *DUAC, "verify", subject.path, output, "--data", subject.data, "--labels", labels, "--draws", CHIPS
+    )
+    chips = CHIPS * len(scenarios(compiled.ir))
+    rows = [
+        ["PyTorch loop over all cells", f"{theirs:.1f}", ""],
+        [f"`duac verify`, {chips:,} chips", f"{chips / elapsed:.0f}", f"{chips / elapsed / theirs:.1f}×"],
+    ]
+    table([f"{subject.name} as a crossbar", "Chips a second", "Over PyTorch"], rows)
+
+
+def dropconnect() -> None:
     subject, output = lenet(), scratch("lenet.dropconnect.onnx")
     compiled = duac.compile(subject.path, data=subject.data, output=output)
     (data,) = map(torch.from_numpy, subject.feeds(1000).values())
@@ -53,3 +121,8 @@ def run() -> None:
         ],
     ]
     table([subject.name, "Draws a second", "Over PyTorch", "Peak memory"], rows)
+
+
+def run() -> None:
+    dropconnect()
+    crossbar()

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from duacompiler.exporting.builder import Operand
-from duacompiler.exporting.edges import Taps
+from duacompiler.exporting.edges import Taps, offset_kernel
 from duacompiler.exporting.exporter import export_model
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
@@ -64,7 +64,7 @@ class Tapped:
         """The deterministic model that these feeds choose. `values` are those that they give."""
         if (taps := self.taps) is None:
             return frozen(self.file, feeds)
-        borders: dict[str, tuple[Array, Array]] = {}
+        borders: dict[str, Array] = {}
 
         def plain(edge: Edge) -> Edge:
             drawn, own_bias = self.weight(edge, values), taps[edge.outputs[0]].bias
@@ -72,7 +72,7 @@ class Tapped:
             if edge.center is not None:
                 lost = edge.weight.astype(np.float64) - drawn
                 if edge.has_border:
-                    borders[edge.outputs[0]] = edge.center, lost
+                    borders[edge.outputs[0]] = offset_kernel(edge, lost)
                 else:
                     bias = edge.replace(weight=lost).centered_bias()
             dtype = edge.weight.dtype
@@ -87,7 +87,7 @@ def _value(operand: Operand, values: dict[str, Array]) -> Array:
     return values[operand] if isinstance(operand, str) else np.asarray(operand)
 
 
-def _with_offsets(model: Model, borders: dict[str, tuple[Array, Array]]) -> Model:
+def _with_offsets(model: Model, borders: dict[str, Array]) -> Model:
     """Fewer taps meet the centering offsets at a border, so what they give back is a map and not a bias.
 
     It is a constant where the model fixes the size of the layer's input.
@@ -103,8 +103,10 @@ def _with_offsets(model: Model, borders: dict[str, tuple[Array, Array]]) -> Mode
     def offset(edge: Edge) -> list[AnyNode]:
         if edge.outputs[0] not in borders:
             return [edge]
-        center, lost = (array.astype(edge.weight.dtype) for array in borders[edge.outputs[0]])
-        center = center.reshape(1, -1, *[1] * (lost.ndim - 2))
+        kernel, attributes = (
+            borders[edge.outputs[0]].astype(edge.weight.dtype),
+            edge.attributes,
+        )
         nodes: list[Layer] = []
 
         def add(op: str, *inputs: str, attributes: object = None) -> str:
@@ -114,15 +116,14 @@ def _with_offsets(model: Model, borders: dict[str, tuple[Array, Array]]) -> Mode
 
         op, size = "Conv" if edge.map == "conv" else "ConvTranspose", (shapes.get(edge.inputs[0]) or ())[2:]
         if size and all(isinstance(n, int) for n in size):
-            add(op, "x", "w", attributes=edge.attributes)
-            image = np.tile(center, (1, 1, *map(int, filter(None, size))))
-            given_back = constant(evaluate(nodes.pop(), [image, lost], model.opsets)[0])
+            add(op, "x", "w", attributes=attributes)
+            image = np.ones((1, edge.groups, *map(int, filter(None, size))), kernel.dtype)
+            given_back = constant(evaluate(nodes.pop(), [image, kernel], model.opsets)[0])
         else:
-            shape = add("Shape", edge.inputs[0], attributes={"start": 1})
-            one = add("Concat", constant(np.ones(1, np.int64)), shape, attributes={"axis": 0})
-            given_back = add(
-                op, add("Expand", constant(center), one), constant(lost), attributes=edge.attributes
-            )
+            shape = add("Shape", edge.inputs[0], attributes={"start": 2})
+            one = add("Concat", constant(np.array([1, edge.groups], np.int64)), shape, attributes={"axis": 0})
+            ones = add("Expand", constant(np.ones((), kernel.dtype)), one)
+            given_back = add(op, ones, constant(kernel), attributes=attributes)
         product = edge.replace(outputs=(names("duac_product"),))
         add("Add", product.outputs[0], given_back)
         return [product, *nodes[:-1], nodes[-1].replace(outputs=edge.outputs)]

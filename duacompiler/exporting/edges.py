@@ -50,7 +50,7 @@ def emit_edge(b: Builder, edge: Edge, source: FilterSource, alone: bool, taps: T
     else:
         scaled = partial(_scaled, source.builder, edge, weight, np.ones(()), dtype)
         filtered = (alone and source.in_blocks(edge, scaled, dtype)) or _filtered(edge, weight, source, dtype)
-        y = _affine(b, edge, x, filtered, weight, dtype)
+        y = _affine(b, edge, x, filtered, dtype)
         drawn = filtered, None
     if taps is not None and drawn:
         taps[edge.outputs[0]] = Tap(*drawn, b.gains.get(edge.outputs[0]))
@@ -104,7 +104,7 @@ def _linear(b: Builder, edge: Edge, x: Operand, weight: Operand, bias: Operand |
     return y if bias is None else b("Add", y, bias)
 
 
-def _affine(b: Builder, edge: Edge, x: str, filtered: Operand, weight: Operand, dtype: Dtype) -> str:
+def _affine(b: Builder, edge: Edge, x: str, filtered: Operand, dtype: Dtype) -> str:
     bias = None if edge.bias is None else edge.bias.astype(dtype)
     if edge.center is None:
         return _linear(b, edge, x, filtered, bias)
@@ -113,9 +113,18 @@ def _affine(b: Builder, edge: Edge, x: str, filtered: Operand, weight: Operand, 
     if not edge.has_border:
         return _linear(b, edge, centered, filtered, edge.centered_bias().astype(dtype))
     # At a border fewer taps meet the offset, so it is a whole map, for the size that the input has.
-    one_example = b("Concat", [1], b("Shape", x, start=1), axis=0)
-    offset = _linear(b, edge, b("Expand", center, one_example), weight, bias)
-    return b("Add", _linear(b, edge, centered, filtered), offset)
+    ones = b("Expand", np.ones((), dtype), b("Concat", [1, edge.groups], b("Shape", x, start=2), axis=0))
+    kernel = offset_kernel(edge, edge.weight).astype(dtype)
+    return b("Add", _linear(b, edge, centered, filtered), _linear(b, edge, ones, kernel, bias))
+
+
+def offset_kernel(edge: Edge, weight: Array) -> Array:
+    """On one channel of ones for each group, this gives what `weight` gives on the centering offsets."""
+    assert edge.center is not None
+    taken = weight * edge.center.astype(np.float64)[edge.input_units()]
+    if edge.map == "conv":
+        return np.asarray(taken.sum(axis=1, keepdims=True))
+    return np.asarray(taken.reshape(edge.groups, -1, *taken.shape[1:]).sum(axis=1))
 
 
 def _widened(b: Builder, edge: Edge, x: str, dtype: Dtype) -> str | None:

@@ -7,20 +7,21 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder, Operand
-from duacompiler.exporting.lowering import Dtype
+from duacompiler.exporting.lowering import Dtype, gained
 from duacompiler.exporting.lowerings import lowering_for
 from duacompiler.exporting.sampling.generator import outer
 from duacompiler.exporting.sampling.large_layers import filtered_in_blocks, is_large
 from duacompiler.exporting.sampling.laws import (
     EXACT_TRIALS,
-    TRIAL_STEP,
+    ROOT_STEPS,
     Discrete,
     classes,
     count_law,
+    nearest_trial_laws,
     normal_law,
     trial_laws,
 )
-from duacompiler.exporting.sampling.sampler import places_of
+from duacompiler.exporting.sampling.sampler import keys_of
 from duacompiler.exporting.sampling.sweeps import Randomness
 from duacompiler.exporting.sources import Copy, FilterSource
 from duacompiler.ir_schemas.base import Array
@@ -61,7 +62,7 @@ class FusedFilters(FilterSource):
         b, size = self.builder, math.prod(shape)
         draw = self._shared.sampler.exact(laws, dtype)
         chosen = which if which is None or which.size == size else b("Expand", which, shape)
-        return b.reshape(draw(b, self._words(size), places_of(b, draw.middles, chosen), size), *shape)
+        return b.reshape(draw(b, self._words(size), keys_of(b, draw, chosen), size), *shape)
 
     def _words(self, size: int) -> str:
         b, generator = self.builder, self._shared.generator
@@ -92,20 +93,17 @@ class FusedFilters(FilterSource):
         if chance in (0, 1):
             return trials if chance else np.zeros((), np.float32)
         draw = self._shared.sampler.exact(trial_laws(most, chance), np.float32)
-        place = b.reshape(trials, 1, size)
-        if most > EXACT_TRIALS:
-            beyond = b("Log", b("Div", b("Max", place, np.float32(EXACT_TRIALS)), np.float32(EXACT_TRIALS)))
-            rungs = b(
-                "Add",
-                b("Min", place, np.float32(EXACT_TRIALS)),
-                b("Mul", beyond, np.float32(1 / math.log(TRIAL_STEP))),
-            )
-            place = b("Min", b("Add", rungs, np.float32(0.5)), np.float32(len(draw.middles) - 1))
-        places = b("GatherElements", draw.middles[None], b.cast(place, np.int32), axis=1)
-        drawn = b.reshape(draw(b, self._words(size), places, size), *shape)
+
+        def drawn(place: str, laws: Array | slice) -> str:
+            place = b.cast(b.reshape(place, 1, size), np.int32)
+            keys = [b("GatherElements", key[None, laws], place, axis=1) for key in draw.keys]
+            return b.reshape(draw(b, self._words(size), keys, size), *shape)
+
         if most <= EXACT_TRIALS:
-            return drawn
-        return b("Add", b("Mul", trials, np.float32(chance)), b("Mul", drawn, b("Sqrt", b("Relu", trials))))
+            return drawn(b.name(trials), slice(None))
+        root, nearest = b("Sqrt", b("Relu", trials)), nearest_trial_laws(most, chance)
+        place = b("Min", b("Mul", root, np.float32(ROOT_STEPS)), np.float32(len(nearest) - 1))
+        return b("Add", b("Mul", trials, np.float32(chance)), b("Mul", drawn(place, nearest), root))
 
     def normal(self, identity: str, shape: tuple[int, ...]) -> Operand:
         return self.sample([normal_law()], None, shape, np.float32)
@@ -126,15 +124,21 @@ class FusedFilters(FilterSource):
     def rows(self, b: Builder, edge: Edge, ids: str, dtype: Dtype) -> str | None:
         if (found := self._per_weight(edge)) is None:
             return None
+        if (gain := lowering_for(edge.filter_blocks).steady_gain(edge)) is None:
+            return None
         (laws, which), (rows, columns), generator = found, edge.weight.shape, self._shared.generator
         words = outer(
             b, [b("Gather", row, ids) for row in generator.rows(b, rows)], generator.columns(columns)
         )
         draw = self._shared.sampler.exact(laws, dtype)
-        places = places_of(self.builder, draw.middles, which)
-        return b("Reshape", draw(b, words, places and b("Gather", places, ids), columns), b("Shape", words))
+        keys = [b("Gather", key, ids) for key in keys_of(self.builder, draw, which)]
+        drawn = b("Reshape", draw(b, words, keys, columns), b("Shape", words))
+        return drawn if gain == 1 else b("Mul", drawn, dtype(gain))
 
     def in_blocks(self, edge: Edge, weight: Callable[[], Operand], dtype: Dtype) -> str | None:
         if not is_large(edge.weight.size) or (found := self._per_weight(edge)) is None:
             return None
-        return filtered_in_blocks(self.builder, self._shared, weight(), edge.weight.shape, *found, dtype)
+        b, shape = self.builder, edge.weight.shape
+        shares = lowering_for(edge.filter_blocks).shares(b, edge, dtype)
+        filtered, share = filtered_in_blocks(b, self._shared, weight(), shape, *found, shares, dtype)
+        return gained(b, filtered, share, dtype) if share else filtered

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from duacompiler.exporting.sources import FilterSource
 
 MAX_TRIALS = 2**30
+_STEADY_BLOCKS = 10**6
 Dtype = type[np.float32] | type[np.float64]
 # The distinct laws of some blocks, and which one each has unless there is only one
 Laws = tuple[list[Discrete], Array | None]
@@ -54,6 +55,14 @@ class Lowering:
         It needs no more memory.
         """
         return 0
+
+    def shares(self, b: Builder, edge: Edge, dtype: Dtype) -> str | None:
+        """Each block's share of the layer's filters, if a draw is divided by the mean of them all."""
+        return None
+
+    def steady_gain(self, edge: Edge) -> float | None:
+        """What a few blocks that are drawn without the rest are multiplied by, if they can be."""
+        return 1.0
 
     def parameters(self, source: "FilterSource", edge: Edge, dtype: Dtype) -> Parameters | None:
         """The layer's weight and bias in one draw, where they are more than the weight times a multiplier."""
@@ -108,8 +117,22 @@ class WithGain(Lowering):
     def __init__(self, inner: Lowering) -> None:
         self._inner = inner
 
-    def laws(self, filters: FilterBlocks) -> None:
-        return None
+    def laws(self, filters: FilterBlocks) -> Laws | None:
+        return self._inner.laws(filters)
+
+    def shares(self, b: Builder, edge: Edge, dtype: Dtype) -> str:
+        filters = edge.filter_blocks
+        copies = filters.copies
+        shares = (np.array(copies.ladder, np.float64) / float(max(1, filters_per_pass(edge)))).astype(dtype)
+        own = shares if copies.rungs is None else b("Gather", shares, b.cast(copies.rungs, np.int32))
+        return b("Expand", own, filters.shape)
+
+    def steady_gain(self, edge: Edge) -> float | None:
+        """The gain's mean, for so many blocks that the gain hardly varies or depends on any few of them."""
+        filters = edge.filter_blocks
+        mean, spread = filters.law.mean, float(np.max(filters.law.odds)) / max(1, filters_per_pass(edge))
+        steady = mean.size == 1 and filters.blocks >= _STEADY_BLOCKS and spread <= 1 / _STEADY_BLOCKS
+        return 1 / mean.item() if steady else None
 
     def samples(self, edge: Edge) -> int:
         return self._inner.samples(edge)
@@ -121,13 +144,12 @@ class WithGain(Lowering):
         return self._gained(source.builder, self._inner.explicit(source, edge, dtype), edge, dtype)
 
     def _gained(self, b: Builder, means: Operand, edge: Edge, dtype: Dtype) -> str:
-        copies = edge.filter_blocks.copies
-        shares = (np.array(copies.ladder, np.float64) / float(max(1, filters_per_pass(edge)))).astype(dtype)
-        if copies.rungs is None:
-            share = b("Mul", b.total(means), shares[0])
-        else:
-            share = b.total(b("Mul", means, b("Gather", shares, b.cast(copies.rungs, np.int32))))
-        return b("Mul", means, b("Reciprocal", b("Max", share, dtype(LEAST_SHARE))))
+        return gained(b, means, b.total(b("Mul", means, self.shares(b, edge, dtype))), dtype)
+
+
+def gained(b: Builder, values: Operand, share: str, dtype: Dtype) -> str:
+    """`values` over the `share` of a layer's filters that are on."""
+    return b("Mul", values, b("Reciprocal", b("Max", share, dtype(LEAST_SHARE))))
 
 
 class MeanOfTable(Lowering):

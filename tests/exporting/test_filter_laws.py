@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import duacompiler as duac
+from duacompiler.ir_schemas.faults import Uncertain
 from tests.networks import mlp, normal, parse, seeded_draws, session
 from tests.oracles import assert_fused_matches_explicit
 
@@ -215,3 +216,55 @@ def test_layers_that_share_a_sweep_keep_their_own_laws():
         for trials in row:
             drawn = kept[:, layer][:, each[layer] == trials]
             assert is_binomial(drawn, trials, 0.5) and not is_binomial(drawn, trials, 0.53)
+
+
+MIXED = [0, 1, 3, 40, 700, 9000, 2, 181]
+
+
+@pytest.mark.parametrize(("layers", "columns"), [(1, 2**14), (3, 2728)], ids=["in blocks", "in a sweep"])
+@pytest.mark.parametrize("rate", [0.5, 0.02])
+def test_patches_give_each_count_its_own_tails(rate, layers, columns):
+    each = np.resize(MIXED, (32, columns))
+    step = duac.EdgeReplication(per_block={f"m{k}": duac.Copies.of(each) for k in range(layers)})
+    model = duac.export(duac.opt(layers_of_ones(layers, columns), drop_rate=rate, passes=[step]), "seeded")
+
+    def right():
+        kept = seeded_draws(model, 2**22 // (layers * each.size), x=EYE) * each * (1 - rate)
+        assert np.abs(kept - np.rint(kept)).max() < 0.02 and not kept[..., 0 :: len(MIXED)].any()
+        return [is_binomial(np.rint(kept[..., each == n]), n, 1 - rate) for n in MIXED[1:]]
+
+    assert all(right())
+    graphs = [model.graph, *(node.attribute[0].g for node in model.graph.node if node.op_type == "Scan")]
+    (patch,) = (node for graph in graphs for node in graph.node if node.op_type == "ScatterElements")
+    patch.op_type = "Identity"
+    del patch.input[1:]
+    assert not any(right()[3:5])
+
+
+MEASURED = duac.AttachFilters(law=Uncertain(lowest=0.1, drop_rate=0.3))
+
+
+@pytest.mark.parametrize("counts", [[5], [0, 3, 40]])
+def test_a_large_layer_is_divided_by_the_share_of_its_copies_that_are_on(counts):
+    each = np.resize(counts, (32, 16411))  # A prime, so that the blocks are padded
+    step = duac.EdgeReplication(per_block={"m0": duac.Copies.of(each if len(counts) > 1 else counts[0])})
+    ir = duac.opt(layers_of_ones(1, 16411), drop_rate=0.3, passes=[step])
+    model = duac.export(duac.opt(layers_of_ones(1, 16411), passes=[MEASURED, step]), "seeded")
+    assert "Scan" in {node.op_type for node in model.graph.node}
+    plain, gained = (seeded_draws(m, 1, x=EYE)[0, 0] for m in (duac.export(ir, "seeded"), model))
+    share = np.average(plain.astype(np.float64), weights=each)
+    assert abs(share - 1) > 1e-5
+    np.testing.assert_allclose(gained, plain / share, rtol=3e-6)
+
+
+@pytest.mark.parametrize("rows", [50, 2**14])
+def test_only_a_large_embedding_takes_the_mean_of_its_gain(rows):
+    source = parse(
+        "e (int64[N] x) => (float[N, 128] y) { y = Gather (table, x) }",
+        table=np.ones((rows, 128), np.float32),
+    )
+    ir = duac.opt(source, passes=[MEASURED, duac.EdgeReplication(copies=9)])
+    found = seeded_draws(duac.export(ir, "seeded"), 20, x=np.arange(50))
+    assert np.allclose(found.mean(axis=(1, 2)), 1, atol=1e-5) == (rows == 50)
+    kept = np.rint(found * 9 * 0.7)
+    assert is_binomial(kept, 9, 0.7) and not is_binomial(kept, 9, 0.71)

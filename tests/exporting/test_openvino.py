@@ -15,6 +15,7 @@ CASES = {
     "one copy": (mlp(40, 30, 4), ["edge-replication"]),
     "few copies": (residual_cnn(), ["edge-replication:copies=7"]),
     "many copies": (mlp(40, 30, 4), ["edge-replication:copies=3000/90000"]),
+    "an odd number of weights": (mlp(5, 3), ["edge-replication:copies=7"]),
     "in a patched sweep": (mlp(401, 399, 2), ["edge-replication:copies=30"]),
     "in blocks": (mlp(1024, 600, 2), ["edge-replication:copies=30"]),
     "in padded blocks": (mlp(733, 727, 2), ["edge-replication:copies=30"]),

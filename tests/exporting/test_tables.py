@@ -4,8 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from duacompiler.exporting.sampling.laws import EXACT_VARIANCE, WORDS, Discrete, gap_law, merged_law
-from duacompiler.exporting.sampling.tables import alias_table, bulk_of, cell_of
+from duacompiler.exporting.sampling.laws import (
+    EXACT_VARIANCE,
+    ROOT_STEPS,
+    WORDS,
+    Discrete,
+    gap_law,
+    merged_law,
+    nearest_trial_laws,
+)
+from duacompiler.exporting.sampling.tables import alias_table, bulk_of, cell_of, small_bulk_of
 
 rates = st.sampled_from([0.5, 0.2, 1e-4, 0.97]) | st.floats(1e-6, 1 - 1e-6)
 
@@ -41,9 +49,9 @@ def test_any_law_fits_its_table(weights, skew):
     assert np.array_equal(masses_in_table(law, law.cells), law.masses)
 
 
-def patched_share(law, slack=1):
+def patched_share(law, slack=1, table=bulk_of):
     """Asserts that a table and its patches together give each outcome its words, to within `slack`."""
-    bulk = bulk_of(law)
+    bulk = table(law)
     gaps, widths = gap_law(bulk.rate), np.diff(cell_ends(len(bulk.outcomes) - 1), prepend=0)
     assert np.abs(gaps.masses / WORDS - stats.geom.pmf(gaps.values, bulk.rate)).max() < 2e-7
     patched = 1 / np.average(gaps.values, weights=gaps.masses)
@@ -57,6 +65,20 @@ def patched_share(law, slack=1):
 def test_a_binomial_law_needs_few_patches(copies, rate):
     exact = copies * rate * (1 - rate) <= EXACT_VARIANCE
     assert patched_share(merged_law(copies, rate)) < (0.03 if exact else 0.005)
+
+
+@given(st.integers(0, 30) | st.integers(1, 10**5) | st.integers(1, 10**15), rates)
+def test_all_binomial_laws_share_one_rate_of_patches_in_small_tables(copies, rate):
+    law = merged_law(copies, rate)
+    assert patched_share(law, table=small_bulk_of) == pytest.approx(0.012, rel=1e-4)
+    assert len(small_bulk_of(law).outcomes) <= 128 * len(law.values) + 257
+
+
+@given(st.integers(65, 10**9), rates, st.sampled_from([1 - 1e-5, 1, 1 + 1e-5]))
+def test_the_root_of_few_trials_finds_their_own_table(most, chance, rounding):
+    nearest = nearest_trial_laws(most, chance)
+    places = (ROOT_STEPS * rounding * np.sqrt(np.arange(65))).astype(int)
+    assert np.array_equal(nearest[places.clip(max=len(nearest) - 1)], np.arange(65))
 
 
 @given(st.integers(1, 2044), st.sampled_from([0, 1, 4, 40]))

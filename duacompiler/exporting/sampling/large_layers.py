@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 from duacompiler.exporting.builder import Builder, Operand
 from duacompiler.exporting.sampling.generator import nearest_divisor, outer, row_length
 from duacompiler.exporting.sampling.laws import Discrete
-from duacompiler.exporting.sampling.patches import bulk_for, most_patches, patches
-from duacompiler.exporting.sampling.sampler import places_of
+from duacompiler.exporting.sampling.patches import bulks_for, most_patches, patches
+from duacompiler.exporting.sampling.sampler import keys_of
 from duacompiler.exporting.sampling.sweeps import Randomness
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Port
@@ -46,10 +46,14 @@ class _Scan:
         self._ports.append(Port(name=self._b.names("duac_block"), dtype=np.dtype(dtype).name, shape=shape))
         return self._ports[-1].name
 
-    def of(self, result: str) -> str:
-        """The `result` of every block, which has the type and shape of the last part."""
-        graph = self.body.graph("block", self._ports, [self._ports[-1].replace(name=result)])
-        return self._b("Scan", *self._inputs, body=graph, num_scan_inputs=len(self._inputs))
+    def of(self, *results: Port) -> list[str]:
+        """The `results` of every block."""
+        graph, outputs = (
+            self.body.graph("block", self._ports, results),
+            [self._b.names("duac_Scan") for _ in results],
+        )
+        self._b.add("Scan", self._inputs, outputs, {"body": graph, "num_scan_inputs": len(self._inputs)})
+        return outputs
 
 
 def filtered_in_blocks(
@@ -59,17 +63,21 @@ def filtered_in_blocks(
     shape: tuple[int, ...],
     laws: Sequence[Discrete],
     which: Array | None,
+    shares: Operand | None,
     dtype: DTypeLike,
-) -> str:
-    """The weight times a draw. Weight `i` has the law `laws[which[i]]`, or all have the first."""
+) -> tuple[str, str | None]:
+    """The weight times a draw, and if there are `shares`, the sum of the draw times those.
+
+    Weight `i` has the law `laws[which[i]]`, or all have the first.
+    """
     weights = math.prod(shape)
     blocks, rows, columns = _cut(weights)
     scan, size = _Scan(b, blocks), rows * columns
     body, padding = scan.body, blocks * size - weights
 
-    def by_block(values: Operand, kind: DTypeLike) -> str:
-        padded = b("Concat", b.reshape(values, -1), np.zeros(padding, kind), axis=0) if padding else values
-        return scan.part(padded, kind, size)
+    def padded(values: Operand, kind: DTypeLike) -> str:
+        flat = b.reshape(values, -1)
+        return b("Concat", flat, np.zeros(padding, kind), axis=0) if padding else flat
 
     words = outer(
         body,
@@ -79,14 +87,25 @@ def filtered_in_blocks(
             for part in shared.generator.columns(columns)
         ],
     )
-    bulk = bulk_for(laws) if which is None else None
-    draw = shared.sampler.bulk(bulk, dtype) if bulk else shared.sampler.exact(laws, dtype)
-    places = places_of(b, draw.middles, which)
-    drawn = body.reshape(draw(body, words, places and by_block(places, np.int32), size), size)
-    if bulk:
-        most = most_patches(bulk, size)
-        positions, values = patches(b, shared.sweeps.request, bulk, blocks, size, dtype)
+    bulks, chosen = bulks_for(laws), None if which is None else padded(which, which.dtype)
+    draw = shared.sampler.bulk(bulks, dtype) if bulks else shared.sampler.exact(laws, dtype)
+    keys = [
+        scan.part(x, key.dtype, size) for x, key in zip(keys_of(b, draw, chosen), draw.keys, strict=False)
+    ]
+    drawn = body.reshape(draw(body, words, keys, size), size)
+    if bulks:
+        most = most_patches(bulks, size)
+        positions, values = patches(b, shared.sweeps, bulks, chosen, (blocks, size), dtype)
         parts = scan.part(positions, np.int32, most), scan.part(values, dtype, most)
         drawn = body("ScatterElements", drawn, *parts)
-    result = scan.of(body("Mul", by_block(weight, dtype), drawn))
-    return b.reshape(b("Slice", b.reshape(result, -1), [0], [weights]) if padding else result, *shape)
+
+    def times(values: Operand) -> str:
+        return body("Mul", scan.part(padded(values, dtype), dtype, size), drawn)
+
+    results = [Port(name=times(weight), dtype=np.dtype(dtype).name, shape=(size,))]
+    if shares is not None:
+        by_row = body("ReduceSum", body.reshape(times(shares), rows, columns), [1], keepdims=0)
+        results.append(results[0].replace(name=by_row, shape=(rows,)))
+    result, *sums = scan.of(*results)
+    result = b.reshape(b("Slice", b.reshape(result, -1), [0], [weights]) if padding else result, *shape)
+    return result, b.total(sums[0]) if sums else None

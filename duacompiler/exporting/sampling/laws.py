@@ -14,7 +14,8 @@ WORDS = 2**31  # The odd int32 values
 EXACT_VARIANCE = 7000
 BULK_CELLS = 2**14
 EXACT_TRIALS = 64  # Each number of trials up to this has a table, which a file must hold.
-TRIAL_STEP = 2**0.25
+_TRIAL_STEP = 2**0.25
+ROOT_STEPS = 32  # Enough to tell the exact numbers of trials apart by their roots, however those are rounded
 _BELL_VARIANCE = 200  # From here on a Binomial law hardly changes its shape.
 _NEGLIGIBLE = 1e-15
 _GRID = np.linspace(-6, 6, 1015)
@@ -131,14 +132,24 @@ def trial_laws(most: int, chance: float) -> list[Discrete]:
     """The laws of the successes among 0 to `most` trials.
 
     If there can be more than `EXACT_TRIALS`, the laws have the mean 0 and the variance of one trial, and go
-    on in steps of `TRIAL_STEP`. The nearest one is then scaled to the true mean and variance.
+    on in steps of `_TRIAL_STEP`. The nearest one is then scaled to the true mean and variance.
     """
     if most <= EXACT_TRIALS:
         return [count_law(trials, 1 - chance) for trials in range(most + 1)]
+    return [_standard_law(trials, chance) for trials in _trial_ladder(most, chance)]
+
+
+def nearest_trial_laws(most: int, chance: float) -> Array:
+    """Which of the `trial_laws` is nearest to `n` trials, at the place `⌊ROOT_STEPS·√n⌋` or else the last."""
+    ladder = np.array(_trial_ladder(most, chance), np.float64)
+    borders = ROOT_STEPS * np.sqrt((ladder[:-1] + ladder[1:]) / 2)
+    return np.searchsorted(borders, np.arange(borders[-1] + 1) + 0.5)
+
+
+def _trial_ladder(most: int, chance: float) -> list[int]:
     last = max(EXACT_TRIALS, min(most, _BELL_VARIANCE / (chance * (1 - chance))))
-    steps = np.arange(1, 1 + math.ceil(math.log(last / EXACT_TRIALS, TRIAL_STEP)))
-    ladder = [*range(EXACT_TRIALS + 1), *np.rint(EXACT_TRIALS * TRIAL_STEP**steps).astype(int).tolist()]
-    return [_standard_law(trials, chance) for trials in ladder]
+    steps = np.arange(1, 1 + math.ceil(math.log(last / EXACT_TRIALS, _TRIAL_STEP)))
+    return [*range(EXACT_TRIALS + 1), *np.rint(EXACT_TRIALS * _TRIAL_STEP**steps).astype(int).tolist()]
 
 
 @lru_cache(maxsize=4096)

@@ -6,39 +6,61 @@ between patches are geometric, which finds them without visiting the weights bet
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from duacompiler.exporting.builder import Builder
 from duacompiler.exporting.sampling.laws import BULK_CELLS, Discrete, gap_law, is_coin
-from duacompiler.exporting.sampling.tables import Bulk, bulk_of
+from duacompiler.exporting.sampling.tables import Bulk, bulk_of, small_bulk_of
 
-Sample = Callable[[Sequence[Discrete], None, tuple[int, ...], DTypeLike], str]
+if TYPE_CHECKING:
+    from duacompiler.exporting.sampling.sweeps import Sweeps
+
+_MOST_LAWS = 96  # A file must hold the table of each.
 
 
-def bulk_for(laws: Sequence[Discrete]) -> Bulk | None:
-    """None where patching does not pay: a coin needs no table, and many tables would not stay in the cache.
+def bulks_for(laws: Sequence[Discrete]) -> list[Bulk]:
+    """A table for each law, all patched at one rate. There are none where patching does not pay.
 
-    A law with many outcomes would leave too many weights to patch.
+    A coin needs no table, and a law with many outcomes would leave too many weights to patch.
     """
-    pays = len(laws) == 1 and not is_coin(laws) and laws[0].cells <= BULK_CELLS // 4
-    return bulk_of(laws[0]) if pays else None
+    if is_coin(laws) or len(laws) > _MOST_LAWS or max(law.cells for law in laws) > BULK_CELLS // 4:
+        return []
+    return [*map(bulk_of if len(laws) == 1 else small_bulk_of, laws)]
 
 
-def most_patches(bulk: Bulk, size: int) -> int:
+def most_patches(bulks: Sequence[Bulk], size: int) -> int:
     """A number of patches that a large block exceeds with a probability below 10⁻¹¹."""
-    expected = bulk.rate * size
+    expected = bulks[0].rate * size
     return 64 * math.ceil((expected + 8 * math.sqrt(expected)) / 64)
 
 
-def patches(b: Builder, sample: Sample, bulk: Bulk, blocks: int, size: int, dtype: DTypeLike) -> list[str]:
-    """The positions and the values of each block's patches. Those past its end repeat its first."""
-    most = most_patches(bulk, size)
-    gaps = sample([gap_law(bulk.rate)], None, (blocks, most), np.int32)
-    values = sample([bulk.rest], None, (blocks, most), dtype)
+def patches(
+    b: Builder,
+    sweeps: "Sweeps",
+    bulks: Sequence[Bulk],
+    which: str | None,
+    shape: tuple[int, int],
+    dtype: DTypeLike,
+) -> list[str]:
+    """The positions and the values of each block's patches. Those past its end repeat its first.
+
+    `shape` has the number of blocks and their size, and `which` each weight's law unless there is only one.
+    """
+    (blocks, size), most = shape, most_patches(bulks, shape[1])
+    gaps = sweeps.request([gap_law(bulks[0].rate)], None, (blocks, most), np.int32)
     positions = b("Sub", b("CumSum", gaps, np.array(1)), np.int32(1))
     inside = b.cast(b("Less", positions, np.int32(size)), np.int32)
     order = b("Mul", inside, np.arange(most, dtype=np.int32))
-    return [b("GatherElements", part, order, axis=1) for part in (positions, values)]
+    positions, rests = b("GatherElements", positions, order, axis=1), [bulk.rest for bulk in bulks]
+    if which is None:
+        values = sweeps.request(rests, None, (blocks, most), dtype)
+    else:
+        draw = sweeps.sampler.exact(rests, dtype, tight=True)
+        chosen = b.cast(b("GatherElements", b.reshape(which, *shape), positions, axis=1), np.int32)
+        keys = [b("GatherElements", key, b.reshape(chosen, -1)) for key in draw.keys]
+        values = b.reshape(draw(b, sweeps.generator.words(b, blocks * most), keys, 1), blocks, most)
+    return [positions, b("GatherElements", values, order, axis=1)]

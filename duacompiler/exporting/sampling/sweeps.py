@@ -11,8 +11,8 @@ from numpy.typing import DTypeLike
 from duacompiler.exporting.builder import Builder
 from duacompiler.exporting.sampling.generator import Generator, random_seed
 from duacompiler.exporting.sampling.laws import Discrete
-from duacompiler.exporting.sampling.patches import bulk_for, patches
-from duacompiler.exporting.sampling.sampler import Sampler, places_of
+from duacompiler.exporting.sampling.patches import bulks_for, patches
+from duacompiler.exporting.sampling.sampler import Sampler, keys_of
 from duacompiler.exporting.sampling.tables import Bulk
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.network import Model
@@ -34,16 +34,18 @@ class _Request:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def places(self, b: Builder, middles: dict[Discrete, np.int32]) -> str:
-        own = np.array([middles[law] for law in self.laws])
-        return b.reshape(b("Expand", places_of(b, own, self.which) or own[:1], self.shape), -1)
+    def among(self, b: Builder, numbers: dict[Discrete, int], kind: DTypeLike) -> str:
+        """The number of each element's law."""
+        own = np.array([numbers[law] for law in self.laws], kind)
+        chosen = own[:1] if self.which is None else b("Gather", own, b.cast(self.which, np.int32))
+        return b.reshape(b("Expand", chosen, self.shape), -1)
 
 
 class Sweeps:
     """Hands out names for outcomes. `finish` adds the nodes that draw them."""
 
     def __init__(self, root: Builder, generator: Generator, sampler: Sampler) -> None:
-        self._root, self._generator, self._sampler = root, generator, sampler
+        self._root, self.generator, self.sampler = root, generator, sampler
         self._requests: dict[tuple[DTypeLike, Discrete | None], list[_Request]] = defaultdict(list)
 
     def request(
@@ -65,24 +67,27 @@ class Sweeps:
         laws = list(dict.fromkeys(law for request in requests for law in request.laws))
         sizes = [request.size for request in requests]
         padding = [_ROUND - sum(sizes) % _ROUND] if len(requests) > 1 else []
-        total, places = sum(sizes + padding), None
-        bulk = bulk_for(laws) if by_size and total >= _FEWEST_PATCHED else None
-        draw = self._sampler.bulk(bulk, dtype) if bulk else self._sampler.exact(laws, dtype)
+        total, which = sum(sizes + padding), None
+        bulks = bulks_for(laws) if by_size and total >= _FEWEST_PATCHED else []
+        draw = self.sampler.bulk(bulks, dtype) if bulks else self.sampler.exact(laws, dtype)
         if len(laws) > 1:
-            middles = dict(zip(laws, draw.middles, strict=True))
-            parts = [request.places(b, middles) for request in requests]
-            places = b("Concat", *parts, *(np.zeros(size, np.int32) for size in padding), axis=0)
-        drawn = draw(b, self._generator.words(b, total), places, total)
-        pieces = [self._patched(b, drawn, bulk, total, dtype) if bulk else drawn]
+            numbers = {law: number for number, law in enumerate(laws)}
+            kind = np.uint8 if len(laws) <= 256 else np.int32
+            parts = [request.among(b, numbers, kind) for request in requests]
+            which = b("Concat", *parts, *(np.zeros(size, kind) for size in padding), axis=0)
+        drawn = draw(b, self.generator.words(b, total), keys_of(b, draw, which), total)
+        pieces = [self._patched(b, drawn, bulks, which, total, dtype) if bulks else drawn]
         if padding:
             whole, pieces = b.reshape(pieces[0], -1), [b.names("duac_piece") for _ in sizes + padding]
             b.add("Split", [whole, sizes + padding], pieces, {})
         for request, piece in zip(requests, pieces, strict=False):
             b.add("Reshape", [piece, request.shape], [request.name], {})
 
-    def _patched(self, b: Builder, drawn: str, bulk: Bulk, size: int, dtype: DTypeLike) -> str:
-        inner, later = Sweeps(self._root, self._generator, self._sampler), b.child()
-        found = patches(later, inner.request, bulk, 1, size, dtype)
+    def _patched(
+        self, b: Builder, drawn: str, bulks: list[Bulk], which: str | None, size: int, dtype: DTypeLike
+    ) -> str:
+        inner, later = Sweeps(self._root, self.generator, self.sampler), b.child()
+        found = patches(later, inner, bulks, which, (1, size), dtype)
         inner.finish(b, by_size=True)
         b.nodes += later.nodes
         return b("ScatterElements", *(b.reshape(part, -1) for part in (drawn, *found)))

@@ -4,6 +4,7 @@ import heapq
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from duacompiler.exporting.sampling.laws import BULK_CELLS, WORDS, Discrete, gap
 from duacompiler.ir_schemas.base import Array
 
 _LEAST_PATCH_RATE = 0.003  # Rarer patches would save little, and need a larger table of gaps.
+_SHARED_PATCH_RATE = 0.012  # Fewer patches need larger tables. Half or twice this is about as quick.
 
 
 def cell_of(words: Array, cells: int) -> Array:
@@ -92,17 +94,28 @@ class Bulk:
 
 @lru_cache(maxsize=256)
 def bulk_of(law: Discrete) -> Bulk:
+    """With the fewest patches that `BULK_CELLS` cells allow."""
+    rates = (_LEAST_PATCH_RATE * math.sqrt(2) ** step for step in count())
+    return next(bulk for rate in rates if (bulk := _bulk(law, BULK_CELLS, rate)))
+
+
+@lru_cache(maxsize=256)
+def small_bulk_of(law: Discrete) -> Bulk:
+    """With the fewest cells that `_SHARED_PATCH_RATE` allows, so that many laws fit the cache together."""
+    return next(bulk for bits in count(6) if (bulk := _bulk(law, 2**bits, _SHARED_PATCH_RATE)))
+
+
+def _bulk(law: Discrete, cells: int, rate: float) -> Bulk | None:
     """Whole cells give each outcome a little less than its mass, and `rest` makes up the difference."""
-    widths, unusual = np.diff(_cell_starts(BULK_CELLS)), [0, BULK_CELLS // 2, BULK_CELLS]
-    usual, mode = np.delete(np.arange(BULK_CELLS + 1), unusual), law.masses.argmax()
-    rate, counts = _LEAST_PATCH_RATE / math.sqrt(2), np.zeros(0, np.int64)
-    while counts.sum() < len(usual):
-        gaps = gap_law(rate := rate * math.sqrt(2))
-        share = 1 - WORDS / float(gaps.values @ gaps.masses)
-        room = law.masses / share
-        room[mode] -= widths[unusual].sum()
-        counts = (room // widths[usual].max()).astype(np.int64)
-    outcomes = np.full(BULK_CELLS + 1, mode)
+    widths, unusual = np.diff(_cell_starts(cells)), [0, cells // 2, cells]
+    usual, mode, gaps = np.delete(np.arange(cells + 1), unusual), law.masses.argmax(), gap_law(rate)
+    share = 1 - WORDS / float(gaps.values @ gaps.masses)
+    room = law.masses / share
+    room[mode] -= widths[unusual].sum()
+    counts = (room // widths[usual].max()).astype(np.int64)
+    if counts[mode] < 0 or counts.sum() < len(usual):
+        return None
+    outcomes = np.full(cells + 1, mode)
     outcomes[usual] = np.repeat(np.arange(len(counts)), counts)[: len(usual)]
     rest = law.masses - share * np.bincount(outcomes, widths, len(counts))
     return Bulk(law.values[outcomes], rate, Discrete.of(law.values, rest))
