@@ -101,7 +101,7 @@ def test_each_kind_of_layer_holds_on_a_crossbar(compiled, kind):
     errors = np.abs(seeded_draws("out.onnx", 200, x=rows[:32]) - run(model, x=rows[:32]))
     errors, epsilon = errors.reshape(200, -1).max(axis=1), report["epsilon"]["y"]
     assert within_delta(errors > epsilon)
-    assert not within_delta(errors > epsilon / 3)
+    assert not within_delta(errors > report["passing_epsilon"]["y"] / 3)
 
 
 @pytest.mark.parametrize(("kind", "tile"), [("dense", (32, 16)), ("grouped", (24, 15))])
