@@ -1,9 +1,8 @@
-"""What one would write without duac, for a ReLU network of Gemm layers. `python -m` runs one of them.
+"""What one would write without duac, for a ReLU network of Gemm layers.
 
 Draws use NumPy, whose Binomial is quicker than PyTorch's, and which starts far sooner.
 """
 
-import sys
 from itertools import compress
 
 import numpy as np
@@ -105,7 +104,3 @@ def boltzmann(table: str) -> None:
         halves[:, 1] -= halves[:, 0]
     subsets = (tuple(compress(variables, (s >> i & 1 for i in variables))) for s in range(len(theta)))
     dimod.make_quadratic(dict(zip(subsets, (-theta).tolist(), strict=True)), 100.0, "BINARY")
-
-
-if __name__ == "__main__":
-    globals()[sys.argv[1]](*sys.argv[2:])

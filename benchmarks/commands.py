@@ -1,15 +1,11 @@
 """Each feature on a small and a large input, by command and by API, beside its alternative if it has one."""
 
-import importlib
 import os
 import resource
 import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
-from io import StringIO
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +14,6 @@ import duacompiler as duac
 from benchmarks import alternatives
 from benchmarks.common import CROSSBAR, DUAC, ROOT, real_model, scratch, table
 from benchmarks.programming import tested_chip
-from duacompiler.cli.main import main
 from duacompiler.options.declaring import flag
 
 Feature = tuple[list[object], list[object]]  # The arguments of duac, and those of its alternative
@@ -67,9 +62,9 @@ def features(
         "`compile --prove`": (["compile", model, "--prove", "--range", *box, "-o", out], []),
         "`compile --report r.html`": ([*sized, "--report", scratch("r.html")], []),
         "`compile`": (sized, ["compile", model, data]),
-        "`verify --draws 2500`": (
-            ["verify", model, out, "--data", data, "--draws", 2500],
-            ["verify", model, data, 5000, 2500],
+        "`verify --draws 1000`": (
+            ["verify", model, out, "--data", data, "--draws", 1000],
+            ["verify", model, data, 5000, 1000],
         ),
         "`run --draws 100`": (
             ["run", out, "--data", data, "--draws", 100, "-o", drawn],
@@ -95,22 +90,25 @@ def features(
     }.items()
 
 
-def in_a_process(*command: object) -> float:
-    """The CPU seconds of a command on one thread."""
+def cpu_seconds(*command: object) -> tuple[float, bytes]:
+    """The time of a command on one thread, and what it printed."""
 
     def used() -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
     start, threads = used(), {"OMP_NUM_THREADS": "1", "ORT_INTRA_OP_NUM_THREADS": "1"}
-    subprocess.run([*map(str, command)], check=True, stdout=subprocess.DEVNULL, env=os.environ | threads)
-    return used() - start
+    printed = subprocess.check_output([*map(str, command)], env=os.environ | threads)
+    return used() - start, printed
 
 
-def in_this_one(call: Callable[..., object], *arguments: object) -> float:
-    with redirect_stdout(StringIO()):
-        start = time.process_time()
-        call(*arguments)
-        return time.process_time() - start
+def whole_and_call(imports: str, call: str, arguments: list[object]) -> tuple[float, float]:
+    """The time of a new process, and that of its `call` alone."""
+    program = (
+        f"import sys, time; {imports}; start = time.process_time(); code = {call}; "
+        "print(time.process_time() - start); sys.exit(code)"
+    )
+    whole, printed = cpu_seconds(sys.executable, "-c", program, *arguments)
+    return whole, float(printed.split()[-1])
 
 
 def rounded(number: float) -> str:
@@ -118,12 +116,14 @@ def rounded(number: float) -> str:
 
 
 def timed(ours: list[object], theirs: list[object]) -> list[str]:
-    """With its libraries loaded, a command is one call of the API."""
-    times = [in_a_process(*DUAC, *ours), in_this_one(main, [*map(str, ours)])]
+    """With its function imported, a command is one call of the API."""
+    function = "compile_boltzmann" if ours[0] == "boltzmann" else ours[0]
+    imports = f"from duacompiler.cli.main import main; from duacompiler import {function}"
+    times = whole_and_call(imports, "main()", ours)
     if not theirs:
         return [*map(rounded, times), "", ""]
-    other = in_a_process(sys.executable, "-m", alternatives.__name__, *theirs)
-    others = other, in_this_one(getattr(alternatives, str(theirs[0])), *map(str, theirs[1:]))
+    imports = f"from {alternatives.__name__} import {theirs[0]}" + "; import dimod" * (ours[0] == "boltzmann")
+    others = whole_and_call(imports, f"{theirs[0]}(*sys.argv[1:])", theirs[1:])
     ratios = (f"{rounded(slow / quick)}×" for quick, slow in zip(times, others, strict=True))
     return [*map(rounded, times), *ratios]
 
@@ -134,17 +134,13 @@ def rows() -> Iterator[list[str]]:
         (examples / "base.onnx", examples / "digits.npz", (0, 1), (8, 50, 10)),
         (*real_model("mnist_lenet_300_200_100"), (-1, 1), (16, 5000, 100)),
     )
-    for library in ("dimod", "scipy.optimize", "scipy.special"):
-        importlib.import_module(library)
-    for name in duac.__all__:
-        getattr(duac, name)
     small, large = ({name: timed(*pair) for name, pair in features(*side)} for side in inputs)
     yield from ([name, *small[name], *large[name]] for name in small)
 
 
 def beside_the_release() -> list[str]:
     arguments = "boltzmann", random_table(20), "-o", scratch("each.onnx")
-    before, now = (in_a_process(*command, *arguments) for command in ([os.environ["DUAC_BEFORE"]], DUAC))
+    before, now = (cpu_seconds(*command, *arguments)[0] for command in ([os.environ["DUAC_BEFORE"]], DUAC))
     return ["`boltzmann`, all states of 20 variables", *map(rounded, (before, now, before / now))]
 
 
@@ -153,7 +149,9 @@ def run() -> None:
         "`duac --help`": (*DUAC, "--help"),
         '`python -c "import onnxruntime"`': (sys.executable, "-c", "import onnxruntime"),
     }
-    times = zip(*([in_a_process(*command) for command in commands.values()] for _ in range(15)), strict=True)
+    times = zip(
+        *([cpu_seconds(*command)[0] for command in commands.values()] for _ in range(15)), strict=True
+    )
     table(
         ["Start-up", "ms"],
         ([name, f"{1e3 * statistics.median(t):.0f}"] for name, t in zip(commands, times, strict=True)),

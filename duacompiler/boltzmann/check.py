@@ -19,7 +19,6 @@ from duacompiler.progress import progress
 from duacompiler.runtime.session import Session
 
 _BATCH_ELEMENTS = 2**20
-_GATHERED_ELEMENTS = 2**17  # Gathering is quick only while a batch stays in the cache.
 _GROUP_STATES, _GROUP_BITS = 256, 2**23
 _TABLE_BATCH = 2**15  # States in order have few different halves, so they take little memory.
 
@@ -42,8 +41,7 @@ def check_network(session: Session, source: Source, form: PairwiseForm, samples:
         expected = looked_up(source.log_weights)
     elif n <= ALL_STATES_UP_TO:
         expected = looked_up(log_weights(source.polynomial))
-    elements = _GATHERED_ELEMENTS if form.couplings.ndim == 1 else _BATCH_ELEMENTS
-    size = max(2, elements // (len(form.linear) + len(form.rows)))
+    size = max(2, _BATCH_ELEMENTS // (len(form.linear) + len(form.rows)))
     if exhaustive and is_large_table(form):
         size = _TABLE_BATCH
     # Many states share one pass over the source's terms, though the network takes few at a time.
