@@ -1,45 +1,49 @@
-"""Default compiles of the real models, beside those of the release that DUAC_BEFORE names."""
+"""Default compiles beside those of the release whose `duac` DUAC_BEFORE names, in CPU seconds on one thread."""
 
-import json
 import os
-import resource
 import statistics
 import subprocess
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.common import DUAC, manifest, real_model, scratch, table
+from benchmarks.common import ROOT, manifest, real_model, scratch, table
 from benchmarks.models import resnet
 
-HEADER = ["Model", "Release 0.1.0", "Now", "Speed-up", "Growth"]
+HEADER = ["Model", "Release 0.1.0", "Now", "Speed-up", "With start-up", "Growth"]
 NEED_OPTIONS = {"rl_mlagents_volleyball", "vad_lstm_if"}  # No default compile takes these.
+TIMED = """
+import sys, time, scipy.special
+from duacompiler import compile
+start = time.process_time()
+compiled = compile(sys.argv[1], output=sys.argv[2], data=sys.argv[3] or None)
+print(time.process_time() - start, time.process_time(), compiled.report.growth)
+"""
 
 
-def compiled(command: Sequence[str], path: Path, data: Path | None) -> tuple[float, float]:
-    """The CPU seconds of a compile on one thread, and its growth."""
-    report = scratch(f"{path.stem}.timed.json")
-    files = ["-o", scratch(f"{path.stem}.timed.onnx"), "--report", report, *["--data", data] * bool(data)]
-    alone = os.environ | {"OMP_NUM_THREADS": "1", "ORT_INTRA_OP_NUM_THREADS": "1"}
-    if command != DUAC:
-        alone.pop("PYTHONPATH", None)
-    start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([*command, "compile", path, *files], check=True, stdout=subprocess.DEVNULL, env=alone)
-    spent = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - start
-    return spent, json.loads(report.read_text())["growth"]
+def compiled(python: Path, folder: Path, path: Path, data: Path | None) -> list[float]:
+    """The seconds of the call, those of its whole process, and the growth. `folder` is searched first."""
+    alone = os.environ | {"OMP_NUM_THREADS": "1", "ORT_INTRA_OP_NUM_THREADS": "1", "PYTHONPATH": ""}
+    command = [python, "-c", TIMED, path, scratch(f"{path.stem}.timed.onnx"), data or ""]
+    return [float(word) for word in subprocess.check_output(command, env=alone, cwd=folder).split()]
 
 
 def rows(models: dict[str, tuple[Path, Path | None]]) -> Iterator[list[str]]:
-    gains = []
+    release, gains = Path(os.environ["DUAC_BEFORE"]).parent, []
     for name, model in models.items():
-        (before, _), (now, growth) = (compiled(c, *model) for c in ([os.environ["DUAC_BEFORE"]], DUAC))
-        gains.append(before / now)
-        yield [f"`{name}`", f"{before:.1f} s", f"{now:.1f} s", f"{gains[-1]:.1f}×", f"{growth:.3g}"]
-    yield ["Geometric mean", "", "", f"**{statistics.geometric_mean(gains):.2f}×**", ""]
+        before, now = (
+            compiled(release / "python", release, *model),
+            compiled(Path(sys.executable), ROOT, *model),
+        )
+        gains.append((before[0] / now[0], before[1] / now[1]))
+        ratios = (f"{gain:.1f}×" for gain in gains[-1])
+        yield [f"`{name}`", f"{before[0]:.1f} s", f"{now[0]:.1f} s", *ratios, f"{now[2]:.3g}"]
+    means = (f"**{statistics.geometric_mean(column):.2f}×**" for column in zip(*gains, strict=True))
+    yield ["Geometric mean", "", "", *means, ""]
 
 
 def shared() -> None:
-    models = {name: real_model(name) for name in manifest() if name not in NEED_OPTIONS}
-    table(HEADER, rows(models))
+    table(HEADER, rows({name: real_model(name) for name in manifest() if name not in NEED_OPTIONS}))
 
 
 def large() -> None:

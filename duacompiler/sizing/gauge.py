@@ -156,7 +156,7 @@ class ErrorGauge(Gauge):
     """For a limit on errors. Blends and a margin stand in for inputs that are noisier than any row."""
 
     growth = (1, 1.4, 3, 15, 300)
-    rough_draws, precise_draws = (0.05, 4, 50), (0.7, 28, 700)
+    rough_draws, precise_draws = (0.05, 4, 50), (0.7, 28, 600)
 
     def _tuning(self) -> tuple[Reference, float]:
         calibration = self.calibration
