@@ -1,5 +1,8 @@
 """Draws a second of `duac verify`, beside a PyTorch loop over the same network and batches."""
 
+import os
+import time
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -12,7 +15,7 @@ from benchmarks.sampling import torch_draws
 from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.scenarios import scenarios
 
-DRAWS, CHIPS = 5000, 1000
+DRAWS, DRAWS_A_CORNER = 5000, 100
 
 
 @torch.inference_mode()
@@ -58,42 +61,58 @@ class TorchCrossbar:
 
 
 @torch.inference_mode()
-def torch_chips(layers: list[TorchCrossbar], data: torch.Tensor, labels: torch.Tensor, chips: int) -> float:
-    """The mean accuracy of the chips, each on 32 rows."""
-    right = []
+def torch_chips(layers: list[TorchCrossbar], x: torch.Tensor, classes: torch.Tensor, chips: int) -> float:
+    """The share of rows that keep their class, over all chips."""
+    kept = []
     for _ in range(chips):
-        rows = torch.randint(len(data), (32,))
-        x = data[rows].flatten(1)
+        y = x.flatten(1)
         for depth, layer in enumerate(layers):
-            x = layer(x.relu() if depth else x)
-        right.append(float((x.argmax(1) == labels[rows]).float().mean()))
-    return float(np.mean(right))
+            y = layer(y.relu() if depth else y)
+        kept.append(float((y.argmax(1) == classes).float().mean()))
+    return float(np.mean(kept))
+
+
+def cpu_seconds(*command: object) -> float:
+    before = os.times()
+    process(*command)
+    return sum(os.times()[2:4]) - sum(before[2:4])
+
+
+def crossbar_rows() -> Iterator[list[str]]:
+    torch.set_num_threads(1)
+    subject, output, labels = lenet(), scratch("lenet.crossbar.onnx"), scratch("digit_labels.npy")
+    np.save(labels, one_point()["labels"])
+    # The contract, what `verify` needs for it, and the rows that it gives each chip
+    contracts = {
+        "`--accuracy-loss 1`": (one_point(), ["--labels", labels], 1500),
+        "`--epsilon 5%`": ({"epsilon": "5%"}, [], 32),
+    }
+    for name, (contract, flags, rows) in contracts.items():
+        options = CROSSBAR | contract | {"draws": DRAWS_A_CORNER, "delta": 0.15}
+        compiled = duac.compile(subject.path, data=subject.data, output=output, **options)
+        (x,) = map(torch.from_numpy, subject.feeds(rows).values())
+        layers = [*map(TorchCrossbar, duac.edges(compiled.ir.network))]
+        loop = partial(torch_chips, layers, x, subject.module(x).argmax(1))
+        if loop(2) < 0.95:
+            raise SystemExit("The PyTorch loop does not compute the network.")
+        theirs = 5 / seconds(partial(loop, 5), time.thread_time)
+        verify = (*DUAC, "verify", subject.path, output, "--data", subject.data, *flags)
+        ours = DRAWS_A_CORNER * len(scenarios(compiled.ir)) / cpu_seconds(*verify, "--draws", DRAWS_A_CORNER)
+        yield [
+            name,
+            f"{compiled.report.growth:.1f}",
+            f"{rows:,}",
+            f"{ours:.0f}",
+            f"{theirs:.2g}",
+            f"{ours / theirs:.1f}×",
+        ]
 
 
 def crossbar() -> None:
-    subject, output, labels = lenet(), scratch("lenet.crossbar.onnx"), scratch("digit_labels.npy")
-    np.save(labels, one_point()["labels"])
-    compiled = duac.compile(subject.path, data=subject.data, output=output, **CROSSBAR, **one_point())
-    (data,) = map(torch.from_numpy, np.load(subject.data).values())
-    loop = partial(
-        torch_chips,
-        [*map(TorchCrossbar, duac.edges(compiled.ir.network))],
-        data,
-        torch.tensor(np.load(labels)),
+    table(
+        ["Contract", "Pairs a weight", "Rows a chip", "`duac verify`", "PyTorch", "Over PyTorch"],
+        crossbar_rows(),
     )
-    print(
-        f"{compiled.report.growth:.1f} pairs a weight. PyTorch's chips get {loop(30):.1%} of digits right.\n"
-    )
-    theirs = 50 / seconds(partial(loop, 50))
-    elapsed, _ = process(
-        *DUAC, "verify", subject.path, output, "--data", subject.data, "--labels", labels, "--draws", CHIPS
-    )
-    chips = CHIPS * len(scenarios(compiled.ir))
-    rows = [
-        ["PyTorch loop over all cells", f"{theirs:.1f}", ""],
-        [f"`duac verify`, {chips:,} chips", f"{chips / elapsed:.0f}", f"{chips / elapsed / theirs:.1f}×"],
-    ]
-    table([f"{subject.name} as a crossbar", "Chips a second", "Over PyTorch"], rows)
 
 
 def dropconnect() -> None:

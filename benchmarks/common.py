@@ -53,13 +53,18 @@ def real_model(name: str) -> tuple[Path, Path | None]:
     return folder / f"{name}.onnx", data
 
 
-def seconds(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def seconds(call: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    start = clock()
     call()
-    return time.perf_counter() - start
+    return clock() - start
 
 
-def side_by_side(calls: Sequence[Callable[[], object]], rounds: int, each: float) -> list[list[float]]:
+def side_by_side(
+    calls: Sequence[Callable[[], object]],
+    rounds: int,
+    each: float,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[list[float]]:
     """Each call's seconds by round. They take turns, after a pause in which idle threads fall asleep."""
     for call in (*calls, *calls):  # A session's first two runs lay out its memory.
         call()
@@ -69,7 +74,7 @@ def side_by_side(calls: Sequence[Callable[[], object]], rounds: int, each: float
             time.sleep(0.1)
             turn: list[float] = []
             while sum(turn) < each:
-                turn.append(seconds(call))
+                turn.append(seconds(call, clock))
             found.append(statistics.median(turn))
     return times
 

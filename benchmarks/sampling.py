@@ -1,5 +1,6 @@
 """One run of a compiled model, beside a stock mask in onnxruntime and beside torch.binomial."""
 
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -10,11 +11,11 @@ import torch
 
 import duacompiler as duac
 from benchmarks.alternatives import with_stock_masks
-from benchmarks.common import scratch, side_by_side, table
+from benchmarks.common import scratch, seconds, side_by_side, table
 from benchmarks.models import Subject, lenet, minilm, resnet
 from duacompiler.ir_schemas.faults import Uncertain
 
-ROUNDS = 7
+ROUNDS = 5
 
 
 def without_sampling(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -69,19 +70,23 @@ def speed_up(ours: list[float], theirs: list[float], digits: int) -> str:
     return f"{middle:.{digits}f}× ({low:.{digits}f}–{high:.{digits}f})"
 
 
+def on_one_thread(calls: list[Callable[[], object]]) -> list[list[float]]:
+    return side_by_side(calls, rounds=ROUNDS, each=0.05, clock=time.thread_time)
+
+
 def rows(subjects: list[Subject]) -> Iterator[list[str]]:
+    torch.set_num_threads(1)
     for subject in subjects:
-        irs, forward = dict(networks(subject)), subject.forward(1)
+        forward = subject.forward(1)
         plain, masked = (change(onnx.load(subject.path)) for change in (without_sampling, with_stock_masks))
-        calls = [runner(plain, subject), runner(masked, subject), runner(masked, subject, 1)]
-        for ir in irs.values():
-            model, draw = duac.export(ir), torch_draws(ir)
-            calls += [runner(model, subject), runner(model, subject, 1), lambda d=draw, f=forward: (d(), f())]
-        floor, mask, mask_alone, *times = side_by_side(calls, rounds=ROUNDS, each=0.1)
-        for label, ours, alone, binomial in zip(irs, times[::3], times[1::3], times[2::3], strict=True):
+        others, threaded = [runner(plain, subject, 1), runner(masked, subject, 1)], runner(masked, subject)
+        for label, ir in networks(subject):
+            model = duac.export(ir)
+            ours, floor, mask = on_one_thread([runner(model, subject, 1), *others])
+            binomial = sum(seconds(call, time.thread_time) for call in (torch_draws(ir), forward))
             shown = [f"{float(f'{1e3 * np.median(t):.3g}'):,g}" for t in (ours, floor, mask, binomial)]
-            ratios = speed_up(ours, mask, 1), speed_up(ours, binomial, 0), speed_up(alone, mask_alone, 1)
-            yield [subject.name, label, *shown, *ratios]
+            default = speed_up(*side_by_side([runner(model, subject), threaded], ROUNDS, 0.05), 1)
+            yield [subject.name, label, *shown, speed_up(ours, mask, 1), default]
 
 
 def cost_rows(subjects: list[Subject]) -> Iterator[list[str]]:
@@ -95,14 +100,14 @@ def cost_rows(subjects: list[Subject]) -> Iterator[list[str]]:
         calls = [runner(model, subject, 1) for model in (*models, *plain)]
         if not isinstance(ir.network.inputs[0].shape[0], int):
             calls += [runner(model, subject, 1, batch=8) for model in plain]
-        times = side_by_side(calls, rounds=ROUNDS, each=0.2)
+        times = on_one_thread(calls)
         ratios = [speed_up(*pair, 2) for pair in zip(times[::2], times[1::2], strict=True)]
         yield [subject.name, *ratios, ""][:4]
 
 
 def run() -> None:
     subjects, times = [lenet(), resnet(), minilm()], ["Ours, ms", "No sampling", "Stock mask", "PyTorch"]
-    ratios = ["Over the mask", "Over PyTorch", "Over the mask, one thread each"]
+    ratios = ["Over the mask", "The same, on all threads"]
     table(["Model", "Copies", *times, *ratios], rows(subjects))
     costs = ["An interval over an exact rate", "`duac draw` over the source", "The same, at batch 8"]
     table(["Model", *costs], cost_rows(subjects))
