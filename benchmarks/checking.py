@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -15,7 +14,7 @@ from benchmarks.sampling import torch_draws
 from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.scenarios import scenarios
 
-DRAWS, DRAWS_A_CORNER = 5000, 100
+DRAWS, DRAWS_A_CORNER, HELD_OUT = 5000, 100, 1500
 
 
 @torch.inference_mode()
@@ -78,41 +77,22 @@ def cpu_seconds(*command: object) -> float:
     return sum(os.times()[2:4]) - sum(before[2:4])
 
 
-def crossbar_rows() -> Iterator[list[str]]:
+def crossbar() -> None:
     torch.set_num_threads(1)
     subject, output, labels = lenet(), scratch("lenet.crossbar.onnx"), scratch("digit_labels.npy")
     np.save(labels, one_point()["labels"])
-    # The contract, what `verify` needs for it, and the rows that it gives each chip
-    contracts = {
-        "`--accuracy-loss 1`": (one_point(), ["--labels", labels], 1500),
-        "`--epsilon 5%`": ({"epsilon": "5%"}, [], 32),
-    }
-    for name, (contract, flags, rows) in contracts.items():
-        options = CROSSBAR | contract | {"draws": DRAWS_A_CORNER, "delta": 0.15}
-        compiled = duac.compile(subject.path, data=subject.data, output=output, **options)
-        (x,) = map(torch.from_numpy, subject.feeds(rows).values())
-        layers = [*map(TorchCrossbar, duac.edges(compiled.ir.network))]
-        loop = partial(torch_chips, layers, x, subject.module(x).argmax(1))
-        if loop(2) < 0.95:
-            raise SystemExit("The PyTorch loop does not compute the network.")
-        theirs = 5 / seconds(partial(loop, 5), time.thread_time)
-        verify = (*DUAC, "verify", subject.path, output, "--data", subject.data, *flags)
-        ours = DRAWS_A_CORNER * len(scenarios(compiled.ir)) / cpu_seconds(*verify, "--draws", DRAWS_A_CORNER)
-        yield [
-            name,
-            f"{compiled.report.growth:.1f}",
-            f"{rows:,}",
-            f"{ours:.0f}",
-            f"{theirs:.2g}",
-            f"{ours / theirs:.1f}×",
-        ]
-
-
-def crossbar() -> None:
-    table(
-        ["Contract", "Pairs a weight", "Rows a chip", "`duac verify`", "PyTorch", "Over PyTorch"],
-        crossbar_rows(),
-    )
+    options = CROSSBAR | one_point() | {"draws": DRAWS_A_CORNER, "delta": 0.15}
+    compiled = duac.compile(subject.path, data=subject.data, output=output, **options)
+    (x,) = map(torch.from_numpy, subject.feeds(HELD_OUT).values())
+    layers = [*map(TorchCrossbar, duac.edges(compiled.ir.network))]
+    loop = partial(torch_chips, layers, x, subject.module(x).argmax(1))
+    if loop(2) < 0.95:
+        raise SystemExit("The PyTorch loop does not compute the network.")
+    theirs = 10 / seconds(partial(loop, 10), time.thread_time)
+    verify = (*DUAC, "verify", subject.path, output, "--data", subject.data, "--labels", labels)
+    ours = DRAWS_A_CORNER * len(scenarios(compiled.ir)) / cpu_seconds(*verify, "--draws", DRAWS_A_CORNER)
+    row = [f"{compiled.report.growth:.1f}", f"{ours:.0f}", f"{theirs:.1f}", f"{ours / theirs:.1f}×"]
+    table(["Pairs a weight", "`duac verify`, chips a second", "PyTorch", "Over PyTorch"], [row])
 
 
 def dropconnect() -> None:

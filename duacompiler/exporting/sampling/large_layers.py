@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from duacompiler.exporting.builder import Builder, Operand
 from duacompiler.exporting.sampling.generator import nearest_divisor, outer, row_length
 from duacompiler.exporting.sampling.laws import Discrete
-from duacompiler.exporting.sampling.patches import bulks_for, most_patches, patches
+from duacompiler.exporting.sampling.patches import bulks_for, most_patches, patches, uses_of
 from duacompiler.exporting.sampling.sampler import keys_of
 from duacompiler.exporting.sampling.sweeps import Randomness
 from duacompiler.ir_schemas.base import Array
@@ -87,7 +87,8 @@ def filtered_in_blocks(
             for part in shared.generator.columns(columns)
         ],
     )
-    bulks, chosen = bulks_for(laws), None if which is None else padded(which, which.dtype)
+    bulks = bulks_for(laws, uses_of(laws, which, weights))
+    chosen = None if which is None else padded(which, which.dtype)
     draw = shared.sampler.bulk(bulks, dtype) if bulks else shared.sampler.exact(laws, dtype)
     keys = [
         scan.part(x, key.dtype, size) for x, key in zip(keys_of(b, draw, chosen), draw.keys, strict=False)

@@ -6,6 +6,7 @@ between patches are geometric, which finds them without visiting the weights bet
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -15,21 +16,37 @@ from numpy.typing import DTypeLike
 from duacompiler.exporting.builder import Builder
 from duacompiler.exporting.sampling.laws import BULK_CELLS, Discrete, gap_law, is_coin
 from duacompiler.exporting.sampling.tables import Bulk, bulk_of, small_bulk_of
+from duacompiler.ir_schemas.base import Array
 
 if TYPE_CHECKING:
     from duacompiler.exporting.sampling.sweeps import Sweeps
 
 _MOST_LAWS = 96  # A file must hold the table of each.
+_CELLS_A_LINE = 16  # Of the cache
 
 
-def bulks_for(laws: Sequence[Discrete]) -> list[Bulk]:
+def uses_of(laws: Sequence[Discrete], which: Array | None, size: int) -> Counter[Discrete]:
+    """How many of `size` elements have each law. `which` broadcasts to them."""
+    uses: Counter[Discrete] = Counter()
+    counts = [size] if which is None else np.bincount(which.ravel()) * (size // which.size)
+    for law, count in zip(laws, counts, strict=False):
+        uses[law] += int(count)
+    return uses
+
+
+def bulks_for(laws: Sequence[Discrete], uses: Counter[Discrete]) -> list[Bulk]:
     """A table for each law, all patched at one rate. There are none where patching does not pay.
 
     A coin needs no table, and a law with many outcomes would leave too many weights to patch.
+    Nor does it pay to fetch from memory more than one cell for every two weights.
     """
     if is_coin(laws) or len(laws) > _MOST_LAWS or max(law.cells for law in laws) > BULK_CELLS // 4:
         return []
-    return [*map(bulk_of if len(laws) == 1 else small_bulk_of, laws)]
+    bulks = [*map(bulk_of if len(laws) == 1 else small_bulk_of, laws)]
+    fetched = (
+        min(len(bulk.outcomes), _CELLS_A_LINE * uses[law]) for law, bulk in zip(laws, bulks, strict=True)
+    )
+    return bulks if 2 * sum(fetched) <= uses.total() else []
 
 
 def most_patches(bulks: Sequence[Bulk], size: int) -> int:

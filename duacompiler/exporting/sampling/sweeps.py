@@ -1,7 +1,7 @@
 """Draws the filters of many small layers in one go, since each node has a price of its own."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from duacompiler.exporting.builder import Builder
 from duacompiler.exporting.sampling.generator import Generator, random_seed
 from duacompiler.exporting.sampling.laws import Discrete
-from duacompiler.exporting.sampling.patches import bulks_for, patches
+from duacompiler.exporting.sampling.patches import bulks_for, patches, uses_of
 from duacompiler.exporting.sampling.sampler import Sampler, keys_of
 from duacompiler.exporting.sampling.tables import Bulk
 from duacompiler.ir_schemas.base import Array
@@ -68,7 +68,9 @@ class Sweeps:
         sizes = [request.size for request in requests]
         padding = [_ROUND - sum(sizes) % _ROUND] if len(requests) > 1 else []
         total, which = sum(sizes + padding), None
-        bulks = bulks_for(laws) if by_size and total >= _FEWEST_PATCHED else []
+        bulks: list[Bulk] = []
+        if by_size and total >= _FEWEST_PATCHED:
+            bulks = bulks_for(laws, sum((uses_of(r.laws, r.which, r.size) for r in requests), Counter()))
         draw = self.sampler.bulk(bulks, dtype) if bulks else self.sampler.exact(laws, dtype)
         if len(laws) > 1:
             numbers = {law: number for number, law in enumerate(laws)}
