@@ -1,4 +1,4 @@
-"""Default compiles beside those of the release whose `duac` DUAC_BEFORE names, in CPU seconds on one thread."""
+"""Default compiles beside those of the release that DUAC_BEFORE names, in CPU seconds on one thread."""
 
 import os
 import statistics
