@@ -23,7 +23,7 @@ _SEEN_SCORES, _SEEN_SHARE = 10, 0.6  # With so many above the level, the score a
 
 # Looser values here end the search sooner, and leave the network further from the least that passes.
 _ROUNDS = 24
-_NEAR = {False: (0.7, 1.4), True: (0.8, 1.14)}  # Levels from which to extrapolate, by `precise`
+_NEAR = {False: (0.7, 1.4), True: (0.75, 1.25)}  # Levels from which to extrapolate, by `precise`
 _NARROW = {False: 2, True: 1.3}  # The ratio of two scales between which there is no more to find
 _ABOVE_SMALLEST = 1.1  # Nearer to the smallest network, the variance does not fall as 1/scale.
 _STUCK, _LEAP = 0.02, 4  # If the edges move by less than this share, the scale moves by at least this factor.
