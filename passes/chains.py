@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from duacompiler.ir_schemas.dataflow import dataflow, downstream
+from duacompiler.ir_schemas.dataflow import downstream
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
 from duacompiler.ir_schemas.operators import operator_of
@@ -36,7 +36,7 @@ def readers(model: Model) -> dict[str, list[AnyNode | None]]:
 def first_edges(model: Model) -> list[Edge]:
     """The edges that no other edge feeds."""
     top = [node for node in model.network.nodes if isinstance(node, Edge)]
-    later = downstream(dataflow(model.network), (edge.outputs[0] for edge in top))
+    later = downstream(model.network, (edge.outputs[0] for edge in top))
     return [edge for edge in top if edge.inputs and edge.inputs[0] not in later]
 
 

@@ -1,11 +1,12 @@
 """The structure that saves terms in a subset expansion: affine blocks, sums of parts, and constant terms."""
 
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.dataflow import dataflow, downstream
+from duacompiler.ir_schemas.dataflow import downstream, sources
 from duacompiler.ir_schemas.filters import Law
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model, Network
 from duacompiler.ir_schemas.operators import is_affine, operator_of
@@ -34,9 +35,9 @@ class Blocks:
         self.keep = np.concatenate(
             [np.broadcast_to(f.law.mean, f.shape).ravel() for f in self.filters.values()]
         )
-        self.graph = dataflow(network)
         self.producers = {name: node for node in network.nodes for name in node.outputs}
-        self.inputs = [name for name in self.graph if name not in self.producers and name not in constants]
+        read = {*(port.name for port in network.outputs), *chain.from_iterable(map(sources, network.nodes))}
+        self.inputs = [name for name in read if name not in self.producers and name not in constants]
         self.top = [edge for edge in self.edges if edge.outputs[0] in self.producers]
 
     def numbers(self, edge: Edge) -> Array:
@@ -64,7 +65,7 @@ class Blocks:
 
     def _is_affine(self, values: list[str]) -> bool:
         """Whether the outputs are jointly affine in `values`."""
-        changing = downstream(self.graph, values)
+        changing = downstream(self.model.network, values)
 
         def keeps_affine(node: AnyNode) -> bool:
             if isinstance(node, Layer) and not node.graphs:
@@ -94,12 +95,13 @@ class Blocks:
 
     def _reaches_outputs(self, values: list[str], cut: list[Edge]) -> bool:
         network = self.model.network
-        reached = downstream(dataflow(network, [edge.name for edge in cut]), values)
+        reached = downstream(network, values, {edge.name for edge in cut})
         return any(port.name in reached for port in network.outputs)
 
     def parts(self) -> list[Array] | None:
         """Sets of blocks with `Ψ = Ψ_∅ + Σ_part (Ψ_part − Ψ_∅)`, where the network is such a sum."""
-        later = {edge.name: downstream(self.graph, edge.outputs) - {*edge.outputs} for edge in self.top}
+        network = self.model.network
+        later = {edge.name: downstream(network, edge.outputs) - {*edge.outputs} for edge in self.top}
         heads = [e for e in self.top if not any(other.outputs[0] in later[e.name] for other in self.top)]
         others = [edge.outputs[0] for edge in self.top if not any(edge is head for head in heads)]
         if len(self.top) < len(self.edges) or self._reaches_outputs(others, heads):

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.dataflow import dataflow, downstream
+from duacompiler.ir_schemas.dataflow import downstream
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
 from duacompiler.ir_schemas.operators import data_inputs
 from duacompiler.ir_schemas.traversal import holds_filters, reads
@@ -80,7 +80,7 @@ class Backward:
         nodes = model.network.nodes
         starts = [name for node in filter(holds_filters, nodes) for name in node.outputs]
         self._inputs = [port.name for port in model.fed_inputs if to_inputs]
-        self._noisy = downstream(dataflow(model.network), starts + self._inputs)
+        self._noisy = downstream(model.network, starts + self._inputs)
         self._nodes = [node for node in nodes if not self._noisy.isdisjoint(node.outputs)]
         computed = {
             name
