@@ -75,8 +75,9 @@ class Domain:
         arrays = {}
         for name, low in self.low.items():
             arrays[name] = np.empty((count, *low.shape), self.dtypes[name])
+            ends = [end.astype(np.result_type(arrays[name], np.float32)) for end in (low, self.high[name])]
             for rows in np.array_split(arrays[name], -(-count * low.size // _CHUNK)) if low.size else ():
-                rows[:] = _mixture(len(rows), low, self.high[name], rng)
+                rows[:] = _mixture(len(rows), ends[0], ends[1], rng)
         return Examples(arrays)
 
 
@@ -110,10 +111,8 @@ def _mixture(count: int, low: Array, high: Array, rng: np.random.Generator) -> A
     # The background is an end of the box or, for one-signed inputs, its point nearest to zero.
     upward = per_row(0, 1) < 0.7
     background = np.where(per_row(0, 1) < 0.35, np.clip(0, low, high), np.where(upward, low, high))
-    strength = np.minimum(1, per_row(0.2, 3))
-    return np.asarray(
-        np.clip(background + (np.where(upward, high, low) - background) * level * strength, low, high)
-    )
+    level *= np.minimum(1, per_row(0.2, 3))
+    return np.asarray(np.clip(background * (1 - level) + np.where(upward, high, low) * level, low, high))
 
 
 def _smooth(noise: Array, width: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Batching:
 
 def _as_array(name: str, value: Any) -> Array:
     if isinstance(value, list) and value and isinstance(value[0], dict):  # ZipMap's class probabilities
-        return np.array([[row[key] for key in sorted(row)] for row in value], np.float32)
+        return np.array([*map(itemgetter(*sorted(value[0])), value)], np.float32).reshape(len(value), -1)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -91,13 +92,17 @@ class Runner:
         session = self._session = self._session or self._load(shared)
         if self._sampler:
             shared = self._sampler.run_on_device(shared)
+        if not (batching := self._batching):
+            chosen = range(len(examples)) if rows is None else rows.tolist()
+            runs = [session.run(examples.feeds(row) | shared) for row in chosen]
+            return {k: _stacked(k, [_as_array(k, run[k])[None] for run in runs]) for k in session.outputs}
         if examples is not self._examples:
-            self._adopt(examples, session)
+            self._adopt(examples, session, batching.inputs)
         # Slices spare a copy of the examples.
         size = len(examples if rows is None else rows)
         spans = (slice(start, start + self._step) for start in range(0, size, self._step))
         batches = spans if rows is None else (rows[span] for span in spans)
-        return joined([self._batch(session, examples, batch, shared) for batch in batches])
+        return joined([self._batch(session, batching, examples, batch, shared) for batch in batches])
 
     def _load(self, filters: Mapping[str, Array]) -> Session:
         file = self._file
@@ -109,9 +114,8 @@ class Runner:
         inputs += [to_value_info(Port(name=name, dtype=v.dtype.name, shape=v.shape)) for name, v in drawn]
         return self._open(part(file, inputs, [value.name for value in file.proto.graph.output]))
 
-    def _adopt(self, examples: Examples, session: Session) -> None:
+    def _adopt(self, examples: Examples, session: Session, axes: dict[str, int]) -> None:
         """Prepares for examples that many draws may run on."""
-        axes = self._batching.inputs if self._batching else {}
         together = axes and examples.differ_only_in(axes)
         row_bytes = max(examples.row_bytes, self._row_bytes)
         self._examples, self._step = examples, max(1, _BATCH_BYTES // row_bytes) if together else 1
@@ -121,20 +125,21 @@ class Runner:
         )
 
     def _batch(
-        self, session: Session, examples: Examples, chosen: Array | slice, shared: Mapping[str, Any]
+        self,
+        session: Session,
+        batching: Batching,
+        examples: Examples,
+        chosen: Array | slice,
+        shared: Mapping[str, Any],
     ) -> Outputs:
         rows = np.arange(*chosen.indices(len(examples))) if isinstance(chosen, slice) else chosen
         feeds: dict[str, Any] = {**examples.feeds(rows[0]), **shared}
         if self._resident:
             feeds |= self._resident.take(rows)
-        elif self._batching:
-            feeds |= {
-                name: examples.batch(name, axis, chosen) for name, axis in self._batching.inputs.items()
-            }
+        else:
+            feeds |= {name: examples.batch(name, axis, chosen) for name, axis in batching.inputs.items()}
         results = {name: _as_array(name, value)[None] for name, value in session.run(feeds).items()}
-        if not self._batching:
-            return results
-        axes = self._batching.outputs
+        axes = batching.outputs
         return {
             name: value.swapaxes(0, axes[name] + 1) if name in axes else value.repeat(len(rows), axis=0)
             for name, value in results.items()

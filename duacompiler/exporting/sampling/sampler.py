@@ -74,7 +74,7 @@ class _Coin:
     keys: Sequence[Array] = ()
 
     def __call__(self, b: Builder, words: str, keys: Sequence[str], size: int) -> str:
-        return b.cast(b("Less", words, np.int32(threshold(int(self.law.masses[1])))), self.dtype)
+        return b.cast(b("Less", words, np.int32(threshold(self.law.masses[1]))), self.dtype)
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,12 @@ def cell_of(words: Array, cells: int) -> Array:
     return (words.astype(np.float32) * np.float32(cells / 2**32)).astype(np.int32) + cells // 2
 
 
-def threshold(words_below: int) -> int:
-    return 2 * words_below - 2**31
+def threshold(words_below: Array) -> Array:
+    return np.asarray(2 * words_below - 2**31)
 
 
 @lru_cache(maxsize=32)
-def _cell_starts(cells: int) -> list[int]:
+def _cell_starts(cells: int) -> Array:
     """The words below each cell. Rounding makes cells uneven, and truncation doubles the middle one."""
     wanted = np.arange(cells + 1)
     low, high = np.zeros(cells + 1, np.int64), np.full(cells + 1, WORDS - 1)
@@ -33,7 +33,7 @@ def _cell_starts(cells: int) -> list[int]:
         middle = (low + high) // 2
         reached = cell_of(2 * middle + 1 - 2**31, cells) >= wanted
         low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
-    return [*low.tolist(), WORDS]
+    return np.append(low, WORDS)
 
 
 @lru_cache(maxsize=4096)
@@ -50,11 +50,11 @@ def alias_table(law: Discrete, cells: int) -> tuple[Array, Array]:
     # The three cells of unusual size go to the likeliest outcome.
     mode, unusual = int(law.masses.argmax()), (0, cells // 2, cells)
     left[mode] -= sum(widths[cell] for cell in unusual)
-    usual = max(width for cell, width in enumerate(widths) if cell not in unusual)
+    usual = int(np.delete(widths, unusual).max())
     small = [i for i, mass in enumerate(left) if 0 < mass < usual]
     large = [(-mass, i) for i, mass in enumerate(left) if mass >= usual]
     heapq.heapify(large)
-    outcomes, thresholds = np.full(cells + 3, mode), np.zeros(cells + 3, np.int32)
+    outcomes, below = [mode] * (cells + 3), [0] * (cells + 1)
 
     held: int | None = None  # The outcome before this cell, while it is in neither queue.
     for cell in (*range(0, cells + 1, 2), *range(1, cells, 2)):
@@ -74,10 +74,9 @@ def alias_table(law: Discrete, cells: int) -> tuple[Array, Array]:
             elif held != following and left[held]:
                 small.append(held)
         held = following
-        outcomes[cell + 2] = mode if following is None else following
-        thresholds[cell + 1] = threshold(starts[cell] + taken)
+        outcomes[cell + 2], below[cell] = mode if following is None else following, taken
     assert not any(left), "the outcomes did not fit the cells"
-    return thresholds, law.values[outcomes]
+    return np.pad(threshold(starts[:-1] + below), 1).astype(np.int32), law.values[outcomes]
 
 
 @dataclass(frozen=True, eq=False)
