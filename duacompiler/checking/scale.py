@@ -37,7 +37,8 @@ def scale_of(y: Array, bare: Array) -> float:
     """Never more than the largest output: `bare` is far off where a bias cancels the inputs' mean."""
     step, y = float(np.finfo(y.dtype).eps), y.astype(np.float64)
     # Without weights an output may be undefined, as after a division by its norm.
-    moves = np.abs(y - np.where(np.isfinite(bare), bare, np.median(y, axis=0)))
+    defined = np.isfinite(bare)
+    moves = np.abs(y - (bare if defined.all() else np.where(defined, bare, np.median(y, axis=0))))
     size, moved = _largest(np.abs(y)), _largest(np.where(moves > _ROUNDING * step * np.abs(y), moves, 0))
     # An output that no weight moves may still round differently.
     return min(size, moved) or step**0.5 * size

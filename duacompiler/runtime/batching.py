@@ -1,16 +1,21 @@
 """Finds out, by trying, whether a model takes several examples at once."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
+from onnx.helper import tensor_dtype_to_np_dtype
+from onnx.shape_inference import infer_shapes
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.runtime.closeness import gaps, rounding_scale
 from duacompiler.runtime.examples import Examples, batch_axis
 from duacompiler.runtime.onnx_file import OnnxFile
-from duacompiler.runtime.protos import to_port
+from duacompiler.runtime.protos import to_port, to_value_info
 from duacompiler.runtime.runner import Batching, Runner
 from duacompiler.runtime.session import RunError
+
+_ROWS = "duac_rows"
 
 
 def find_batching(
@@ -42,7 +47,28 @@ def find_batching(
             found = together[name]
         if found.shape != expected.shape or not _close(found, expected):
             return None
-    return Batching(inputs, outputs)
+    return Batching(inputs, outputs, _inner_bytes(file, trial, inputs))
+
+
+def _inner_bytes(file: OnnxFile, examples: Examples, axes: dict[str, int]) -> int:
+    """Of the values whose inferred shape has the axis of examples, the largest, for one example."""
+    proto = file.with_references("memory")
+    del proto.graph.value_info[:]
+    for value in proto.graph.input:
+        if value.name in axes:
+            shape: list[int | str] = [*examples.arrays[value.name].shape[1:]]
+            shape[axes[value.name]] = _ROWS
+            value.CopyFrom(to_value_info(to_port(value).replace(shape=tuple(shape))))
+    tensors = (value.type.tensor_type for value in infer_shapes(proto).graph.value_info)
+    return max(
+        (
+            math.prod(dim.dim_value or 1 for dim in t.shape.dim)
+            * tensor_dtype_to_np_dtype(t.elem_type).itemsize
+            for t in tensors
+            if t.elem_type and any(dim.dim_param == _ROWS for dim in t.shape.dim)
+        ),
+        default=0,
+    )
 
 
 def _close(found: Array, expected: Array) -> bool:

@@ -1,7 +1,7 @@
 """Runs a model on many examples under one draw, in batches wherever that gives the same results."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -13,24 +13,30 @@ from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.ir_schemas.network import Port
 from duacompiler.ir_schemas.wording import spelled
 from duacompiler.runtime.examples import Examples
+from duacompiler.runtime.frugal import lent_arrays
 from duacompiler.runtime.manifest import MANIFEST_KEY, Manifest, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.protos import to_value_info
 from duacompiler.runtime.resident import ResidentRows
-from duacompiler.runtime.session import Session
+from duacompiler.runtime.session import Session, is_remote
 from duacompiler.runtime.surgery import drawn_values, part, with_open_batch
 
 # By output, with a leading axis of examples before the shape that one example's run gives.
 Outputs = dict[str, Array]
 _BATCH_BYTES = 2**25
+_CACHED_BYTES = 2**22  # On a CPU, larger values wait for memory. Only weights that are as large repay that.
 
 
 @dataclass(frozen=True)
 class Batching:
-    """The axis of examples in each input and output. Those not listed are the same for all examples."""
+    """The axis of examples in each input and output. Those not listed are the same for all examples.
+
+    `inner_bytes` is what one example takes in the largest value inside the model, as far as that is known.
+    """
 
     inputs: dict[str, int]
     outputs: dict[str, int]
+    inner_bytes: int = field(default=0, compare=False)
 
 
 def _as_array(name: str, value: Any) -> Array:
@@ -46,12 +52,12 @@ def _as_array(name: str, value: Any) -> Array:
 
 
 def joined(parts: Sequence[Outputs]) -> Outputs:
-    if len(parts) == 1:
-        return parts[0]
     return {name: _stacked(name, [outputs[name] for outputs in parts]) for name in parts[0]}
 
 
 def _stacked(name: str, values: list[Array]) -> Array:
+    if len(values) == 1:
+        return values[0]
     require_one_shape(name, values)
     return np.concatenate(values)
 
@@ -68,7 +74,7 @@ def require_one_shape(name: str, values: list[Array]) -> None:
 
 
 class Runner:
-    """Without `batching`, examples run one by one; the weights of a draw are then sampled only once."""
+    """Without `batching`, examples run one by one. Where they take several runs, a draw is sampled once."""
 
     def __init__(
         self, file: OnnxFile, batching: Batching | None, provider: str = "cpu", threads: int = 0
@@ -88,25 +94,26 @@ class Runner:
         self, examples: Examples, filters: Mapping[str, Array] | None = None, rows: Array | None = None
     ) -> Outputs:
         """The outputs for `rows` of the examples, or all. `filters` feeds the inputs that choose the draw."""
-        shared = dict(filters or {})
-        session = self._session = self._session or self._load(shared)
+        shared, size = dict(filters or {}), len(examples if rows is None else rows)
+        if examples is not self._examples:
+            self._adopt(examples)
+        session = self._session = self._session or self._load(shared, size)
         if self._sampler:
             shared = self._sampler.run_on_device(shared)
         if not (batching := self._batching):
-            chosen = range(len(examples)) if rows is None else rows.tolist()
+            chosen = range(size) if rows is None else rows.tolist()
             runs = [session.run(examples.feeds(row) | shared) for row in chosen]
             return {k: _stacked(k, [_as_array(k, run[k])[None] for run in runs]) for k in session.outputs}
-        if examples is not self._examples:
-            self._adopt(examples, session, batching.inputs)
         # Slices spare a copy of the examples.
-        size = len(examples if rows is None else rows)
         spans = (slice(start, start + self._step) for start in range(0, size, self._step))
         batches = spans if rows is None else (rows[span] for span in spans)
         return joined([self._batch(session, batching, examples, batch, shared) for batch in batches])
 
-    def _load(self, filters: Mapping[str, Array]) -> Session:
+    def _load(self, filters: Mapping[str, Array], rows: int) -> Session:
         file = self._file
-        if self._batching or not filters or not (weights := drawn_values(file, set(filters))):
+        # A model that is too large to copy must not hold all the weights of a draw at once either.
+        whole = self._batching and (rows <= self._step or lent_arrays(file))
+        if whole or not filters or not (weights := drawn_values(file, set(filters))):
             return self._open(file)
         self._sampler = self._open(part(file, [v for v in file.inputs if v.name in filters], weights))
         drawn = self._sampler.run(filters).items()
@@ -114,15 +121,18 @@ class Runner:
         inputs += [to_value_info(Port(name=name, dtype=v.dtype.name, shape=v.shape)) for name, v in drawn]
         return self._open(part(file, inputs, [value.name for value in file.proto.graph.output]))
 
-    def _adopt(self, examples: Examples, session: Session, axes: dict[str, int]) -> None:
+    def _adopt(self, examples: Examples) -> None:
         """Prepares for examples that many draws may run on."""
-        together = axes and examples.differ_only_in(axes)
-        row_bytes = max(examples.row_bytes, self._row_bytes)
-        self._examples, self._step = examples, max(1, _BATCH_BYTES // row_bytes) if together else 1
+        self._examples = examples
+        if not self._batching:
+            return
+        axes, remote = self._batching.inputs, is_remote(self._provider)
+        step = _BATCH_BYTES // max(examples.row_bytes, self._row_bytes)
+        if not remote:
+            step = min(step, max(_CACHED_BYTES, self._file.nbytes) // max(1, self._batching.inner_bytes))
+        self._step = max(1, step) if examples.differ_only_in(axes) else 1
         numeric = all(examples.arrays[name].dtype.kind != "U" for name in axes)
-        self._resident = (
-            ResidentRows(examples, axes, self._provider) if axes and numeric and session.remote else None
-        )
+        self._resident = ResidentRows(examples, axes, self._provider) if numeric and remote else None
 
     def _batch(
         self,

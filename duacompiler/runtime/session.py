@@ -42,6 +42,11 @@ def provider_name(provider: str) -> str:
     return str(name)
 
 
+def is_remote(provider: str) -> bool:
+    """Whether models run in memory of the provider's own, so that data are best kept there."""
+    return provider_name(provider) == _CUDA
+
+
 @cache
 def _preload_cuda() -> None:
     """Finds the CUDA libraries that pip installed."""
@@ -101,11 +106,6 @@ class Session:
         self._graph = file.proto.graph
         self._quiet = ort.RunOptions()
         self._quiet.log_severity_level = 4
-
-    @property
-    def remote(self) -> bool:
-        """Whether the model runs in memory of its own, so that data are best kept there."""
-        return self._device != "cpu"
 
     def operators_on_cpu(self) -> list[str]:
         """The operators that a provider other than the CPU's left to it."""

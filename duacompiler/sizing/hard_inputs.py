@@ -21,7 +21,7 @@ _STEPS = 3
 _BUDGET_FLOATS = 2**16
 _REACH = 0.25  # The longest step, as the root mean square of its share of each feature's range
 _SHARES = 0.1, 0.5  # The least and the most of the examples that move. Each costs a backward pass a step.
-_CHUNK_FLOATS = 2**24
+_CHUNK_FLOATS = 2**23
 
 
 def harden(
@@ -39,12 +39,14 @@ def harden(
         # A large model gets fewer, but still a few in each batch.
         chosen = np.flatnonzero(rng.random(len(examples)) < np.clip(_BUDGET_FLOATS / floats, *_SHARES))
         size = max(1, _CHUNK_FLOATS // floats)
-        for rows in (chosen[start : start + size] for start in range(0, len(chosen), size)):
-            layers, units = rng.integers(len(targets), size=len(rows)), rng.uniform(-1, 1, len(rows))
-            reach = rng.uniform(0, _REACH, len(rows))
+        # Examples that climb early layers go together, which spares them the way back through later ones.
+        chosen, climbed = rng.permutation(chosen), np.sort(rng.integers(len(targets), size=len(chosen)))
+        for start in range(0, len(chosen), size):
+            rows, layers = chosen[start : start + size], climbed[start : start + size]
+            units, reach = rng.uniform(-1, 1, len(rows)), rng.uniform(0, _REACH, len(rows))
             for _ in range(_STEPS):
                 values = {name: as_float32(value) for name, value in activations(examples[rows]).items()}
-                seeds = {name: _aim(values[name], layers == k, units) for k, name in enumerate(targets)}
+                seeds = {targets[k]: _aim(values[targets[k]], layers == k, units) for k in np.unique(layers)}
                 gradients = backward.at_inputs(values, seeds, rng)
                 for name, gradient in gradients.items():
                     if not gradient.size:

@@ -2,7 +2,7 @@ import onnxruntime as ort
 import pytest
 
 import duacompiler as duac
-from duacompiler.runtime import resident, session
+from duacompiler.runtime import resident, runner, session
 from duacompiler.runtime.onnx_file import OnnxFile
 from tests.networks import mlp, normal
 
@@ -13,7 +13,7 @@ def test_rows_gathered_on_the_device_give_the_same_check(monkeypatch):
     """The CPU plays the device here."""
     model = duac.compile(SOURCE, data=ROWS, copies=500).model
     expected, takes, take = duac.verify(SOURCE, model, data=ROWS, draws=100), [], resident.ResidentRows.take
-    monkeypatch.setattr(session.Session, "remote", True)
+    monkeypatch.setattr(runner, "is_remote", lambda provider: True)
     monkeypatch.setattr(
         resident.ResidentRows, "take", lambda self, rows: takes.append(rows) or take(self, rows)
     )

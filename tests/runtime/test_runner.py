@@ -8,6 +8,7 @@ from duacompiler.runtime.batching import find_batching
 from duacompiler.runtime.examples import Examples
 from duacompiler.runtime.onnx_file import OnnxFile
 from duacompiler.runtime.runner import Batching, Runner
+from duacompiler.runtime.session import Session
 from duacompiler.runtime.surgery import drawn_values
 from tests.networks import mlp, normal, parse, run
 
@@ -70,3 +71,23 @@ def test_a_mask_neither_prevents_batches_nor_hides_that_examples_mix(mask, step,
         m=np.float32([0, 0, mask]),
     )
     assert (find_batching(OnnxFile.load(source), Examples({"x": normal(7, 1, 3)})) is not None) == batched
+
+
+@pytest.mark.parametrize("batch", ["N", 1])
+def test_wide_inner_values_shorten_the_batches_and_leave_one_draw_for_all(batch, monkeypatch):
+    source = parse(
+        f"g (float[{batch}, 1, 128, 128] x) => (float[{batch}, 8, 1, 1] y) {{ h = Conv (x, w)  y = GlobalMaxPool (h) }}",
+        w=normal(8, 1, 1, 1),
+    )
+    rows = Examples({"x": normal(20, 1, 1, 128, 128)})
+    batching = find_batching(OnnxFile.load(source), rows)
+    assert batching.inner_bytes == 8 * 128 * 128 * 4
+    compiled = duac.export(duac.opt(source, passes=["edge-replication:copies=9"]), "seeded")
+    runner = Runner(OnnxFile.load(compiled), batching)
+    runner.run(rows, SEED)
+    fed, session_run = [], Session.run
+    monkeypatch.setattr(Session, "run", lambda self, feeds: fed.append(feeds) or session_run(self, feeds))
+    found = runner.run(rows, SEED)["y"]
+    assert [len(feeds["x"]) for feeds in fed] == [8, 8, 4]
+    assert not any(SEED.keys() & feeds.keys() for feeds in fed)
+    np.testing.assert_allclose(found, [run(compiled, **rows.feeds(k), **SEED) for k in range(20)], atol=1e-5)
