@@ -22,13 +22,17 @@ from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.sizing.calibration import Calibration
 from duacompiler.sizing.estimation import Sensitivities
 from duacompiler.sizing.perturbation import Perturbation
-from duacompiler.sizing.search import tail_level
+from duacompiler.sizing.search import scale_error, tail_level
 from duacompiler.sizing.sensitivity import Sensitivity, layer_variances
 
 # Seconds, with the least and the most to run in them. More give steadier sizes, and a slower compile.
 Budget = tuple[float, int, int]
 _MOST_BATCHES = 16  # In one draw
 _GRADIENT_BLENDS = 0.3, 64, 1000
+_STEADY, _NEAR = (
+    0.08,
+    1.4,
+)  # A larger error of the scale is worth more draws, within this factor of the limit.
 
 # Each of these trades edges for the chance that the first attempt passes.
 _AIM = 0.8  # The share of the failure rate that a check would pass, at which sizing aims
@@ -123,7 +127,16 @@ class Gauge(ABC):
         seconds, least, most = self.precise_draws if precise else self.rough_draws
         count = affordable(seconds * self.schedule.patience, each, least, most)
         draws = self._draws(model, batch, count, "sizing", batches)
-        return self.margin * self._level(draws, *rates)
+        level = self.margin * self._level(draws, *rates)
+        # A heavy tail leaves the level uncertain. Where it may be the last, it gets the time that is left.
+        left = int(seconds * self.schedule.patience / each) - count
+        if precise and left >= count and 1 / _NEAR < level < _NEAR:
+            error = scale_error(self.criterion.scores(draws), rates[0])
+            if error > _STEADY:
+                more = min(left, round(count * ((2 * error / _STEADY) ** 2 - 1)))
+                draws = Draws.joined([draws, self._draws(model, batch, more, "further sizing", batches)])
+                level = self.margin * self._level(draws, *rates)
+        return level
 
     def uniform_copies(self, found: Sequence[Sensitivity], sized: Model, loosened: float = 1) -> float:
         """About the one count for all that is within `loosened` times the limit, as `sized` is."""

@@ -20,6 +20,7 @@ LEAST_SCALE = 1e-30  # Low enough for one copy of everything
 # a share of all scores, up to a count. More make the fit steadier, and less true to the far tail.
 _TAIL_MULTIPLE, _TAIL_PARTS, _TAIL_COUNT = 3, 3, 80
 _SEEN_SCORES, _SEEN_SHARE = 10, 0.6  # With so many above the level, the score at this share of them caps it.
+_RESAMPLES = 30
 
 # Looser values here end the search sooner, and leave the network further from the least that passes.
 _ROUNDS = 24
@@ -68,6 +69,14 @@ def tail_level(scores: Array, rate: float) -> float:
         squares[int(_SEEN_SHARE * rate * len(squares))] if rate * len(squares) >= _SEEN_SCORES else math.inf
     )
     return float(np.sqrt(min(fitted, seen)))
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def scale_error(scores: Array, rate: float) -> float:
+    """The standard error of the scale that `tail_level` would call for, as a share of it, by resampling."""
+    resamples = np.random.default_rng(0).choice(scores, (_RESAMPLES, len(scores)))
+    squares = np.array([tail_level(resample, rate) for resample in resamples]) ** 2
+    return float(np.nan_to_num(squares.std() / squares.mean()))
 
 
 def find_scale(family: Family, level: Callable[[Model, bool], float], start: float) -> float:

@@ -9,7 +9,7 @@ from duacompiler.constructions.levels import level_counts
 from duacompiler.ir_schemas.errors import TooLargeError
 from duacompiler.ir_schemas.sizes import size_of
 from duacompiler.sizing.allocation import Allocation
-from duacompiler.sizing.search import Family, find_scale, tail_level
+from duacompiler.sizing.search import Family, find_scale, scale_error, tail_level
 from tests.networks import mlp
 
 
@@ -64,3 +64,14 @@ def test_a_bias_that_outlasts_every_size_is_left_to_the_check():
     assert find_scale(Family(build), lambda model, _: 20 + 1e3 / size_of(model).edges, 16) < 1e7
     with pytest.raises(TooLargeError):
         find_scale(Family(build), lambda model, _: (1e9 / size_of(model).edges) ** 0.5, 16)
+
+
+@pytest.mark.parametrize(("spread", "heavy"), [(0, False), (0.8, True)])
+def test_the_error_of_a_scale_is_how_much_new_draws_would_move_it(spread, heavy):
+    rng = np.random.default_rng(0)
+    samples = np.abs(rng.normal(size=(60, 2400))) * np.exp(spread * rng.normal(size=(60, 2400)))
+    scales = np.array([tail_level(scores, 0.02) for scores in samples]) ** 2
+    error = np.mean([scale_error(scores, 0.02) for scores in samples[:10]])
+    assert error == pytest.approx(scales.std() / scales.mean(), rel=0.3)
+    assert (error > 0.08) == heavy
+    assert scale_error(np.zeros(50), 0.02) == scale_error(np.full(50, np.inf), 0.02) == 0
