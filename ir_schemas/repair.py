@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from duacompiler.ir_schemas.network import Edge
 
 RELAXATION = 1.7  # Steps of this length need about half as many as steps of 1. From 2 on they diverge.
+# A line's largest weight often lies halfway between two levels, where each runtime's last bit would decide.
+# So this share of a level is added before rounding.
+TIE_BREAK = 2**-8
 
 
 class Compensation(Record):
@@ -140,6 +143,7 @@ class RepairedCrossbar(Crossbar):
     def chip_with(self, weights: Array, states: Array) -> Chip:
         """The cells that give these weights, by group, input and output, which the faults must allow."""
         on = self.by_weight(states == ON)
-        needed = self.rounded(weights / self.unit - (on[:, 0] - on[:, 1]))
+        nudge = TIE_BREAK / (self.levels - 1) if self.levels else 0
+        needed = self.rounded(weights / self.unit - (on[:, 0] - on[:, 1]) + nudge)
         totals = np.stack([np.maximum(needed, 0), np.maximum(-needed, 0)], axis=1)
         return Chip(self.spread(totals, states == WORKS), states, 1.0)

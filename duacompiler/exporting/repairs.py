@@ -22,7 +22,7 @@ from duacompiler.exporting.crossbars import (
 from duacompiler.exporting.lowering import Dtype, Lowering, MaxOfDrops, Parameters
 from duacompiler.ir_schemas.matrices import Matrices
 from duacompiler.ir_schemas.network import Edge
-from duacompiler.ir_schemas.repair import RELAXATION, Compensation, Repaired, RepairedCrossbar
+from duacompiler.ir_schemas.repair import RELAXATION, TIE_BREAK, Compensation, Repaired, RepairedCrossbar
 
 if TYPE_CHECKING:
     from duacompiler.exporting.explicit import ExplicitFilters
@@ -125,7 +125,7 @@ class RepairedCells(CrossbarOfCells):
         )
         squares = b("Mul", needed, needed)
         if crossbar.levels:
-            steps = b("Round", b("Mul", needed, F(crossbar.levels - 1)))
+            steps = b("Round", b("Add", b("Mul", needed, F(crossbar.levels - 1)), F(TIE_BREAK)))
             needed, size = b("Div", steps, F(crossbar.levels - 1)), b("Abs", steps)
             # The cells that get an odd level make the squares a little larger than equal shares would.
             odd = b("Sub", size, b("Mul", b("Floor", b("Div", size, cells)), cells))

@@ -246,8 +246,5 @@ def test_a_drawn_repaired_chip_has_the_cells_of_the_numpy_repair(repaired, tmp_p
     cells, wanted = dict(np.load(tmp_path / "cells.npz")), quiet.program(quiet.arrays, fault_map)
     found = replace(quiet, program=lambda *_: cells).run(repaired.unseen, rng, fault_map)
     np.testing.assert_allclose(found, run(chip.model, x=repaired.unseen), atol=1e-4)
-    # A weight that lies halfway between two levels may be rounded either way.
-    gaps = np.concatenate(
-        [np.abs(cells[key] - wanted[key]).ravel() for key in cells if key.endswith(".cells")]
-    )
-    assert gaps.max() < 1.01 / (FAULTS["levels"] - 1) and np.mean(gaps > 1e-5) < 0.02
+    for name in layer_names(cells):  # Many weights lie halfway between two levels.
+        np.testing.assert_allclose(cells[f"{name}.cells"], wanted[f"{name}.cells"], atol=1e-5)
