@@ -1,6 +1,5 @@
 """Draws a second of `duac verify`, beside a PyTorch loop over the same network and batches."""
 
-import os
 import time
 from functools import partial
 
@@ -8,7 +7,7 @@ import numpy as np
 import torch
 
 import duacompiler as duac
-from benchmarks.common import CROSSBAR, DUAC, one_point, process, scratch, seconds, table
+from benchmarks.common import CROSSBAR, DUAC, cpu_seconds, one_point, process, scratch, seconds, table
 from benchmarks.models import lenet
 from benchmarks.sampling import torch_draws
 from duacompiler.ir_schemas.matrices import Matrices
@@ -71,12 +70,6 @@ def torch_chips(layers: list[TorchCrossbar], x: torch.Tensor, classes: torch.Ten
     return float(np.mean(kept))
 
 
-def cpu_seconds(*command: object) -> float:
-    before = os.times()
-    process(*command)
-    return sum(os.times()[2:4]) - sum(before[2:4])
-
-
 def crossbar() -> None:
     torch.set_num_threads(1)
     subject, output, labels = lenet(), scratch("lenet.crossbar.onnx"), scratch("digit_labels.npy")
@@ -90,7 +83,7 @@ def crossbar() -> None:
         raise SystemExit("The PyTorch loop does not compute the network.")
     theirs = 10 / seconds(partial(loop, 10), time.thread_time)
     verify = (*DUAC, "verify", subject.path, output, "--data", subject.data, "--labels", labels)
-    ours = DRAWS_A_CORNER * len(scenarios(compiled.ir)) / cpu_seconds(*verify, "--draws", DRAWS_A_CORNER)
+    ours = DRAWS_A_CORNER * len(scenarios(compiled.ir)) / cpu_seconds(*verify, "--draws", DRAWS_A_CORNER)[0]
     row = [f"{compiled.report.growth:.1f}", f"{ours:.0f}", f"{theirs:.1f}", f"{ours / theirs:.1f}×"]
     table(["Pairs a weight", "`duac verify`, chips a second", "PyTorch", "Over PyTorch"], [row])
 

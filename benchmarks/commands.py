@@ -1,9 +1,7 @@
 """Each feature on a small and a large input, by command and by API, beside its alternative if it has one."""
 
 import os
-import resource
 import statistics
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +10,7 @@ import numpy as np
 
 import duacompiler as duac
 from benchmarks import alternatives
-from benchmarks.common import CROSSBAR, DUAC, ROOT, real_model, scratch, table
+from benchmarks.common import CROSSBAR, DUAC, ROOT, cpu_seconds, real_model, scratch, table
 from benchmarks.programming import tested_chip
 from duacompiler.options.declaring import flag
 
@@ -88,17 +86,6 @@ def features(
         "`boltzmann`, clauses": (["boltzmann", random_clauses(sizes[1]), "-o", out], []),
         "`boltzmann --fit 3`": (["boltzmann", observations(sizes[2]), "--fit", 3, "-o", out], []),
     }.items()
-
-
-def cpu_seconds(*command: object) -> tuple[float, bytes]:
-    """The time of a command on one thread, and what it printed."""
-
-    def used() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    start, threads = used(), {"OMP_NUM_THREADS": "1", "ORT_INTRA_OP_NUM_THREADS": "1"}
-    printed = subprocess.check_output([*map(str, command)], env=os.environ | threads)
-    return used() - start, printed
 
 
 def whole_and_call(imports: str, call: str, arguments: list[object]) -> tuple[float, float]:

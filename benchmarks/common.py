@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -89,6 +90,17 @@ def process(*command: object) -> tuple[float, float]:
     )
     elapsed, peak = subprocess.check_output([sys.executable, "-c", measure, *map(str, command)]).split()
     return float(elapsed), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def cpu_seconds(*command: object) -> tuple[float, bytes]:
+    """The time of a command on one thread, and what it printed."""
+
+    def used() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    start, threads = used(), {"OMP_NUM_THREADS": "1", "ORT_INTRA_OP_NUM_THREADS": "1"}
+    printed = subprocess.check_output([*map(str, command)], env=os.environ | threads)
+    return used() - start, printed
 
 
 def line(cells: Iterable[object]) -> str:
