@@ -1,7 +1,9 @@
 """Growth by model, scheme, drop rate and contract. Writes the first two tables of docs/growth.md."""
 
+import math
 import statistics
 from collections.abc import Iterator
+from pathlib import Path
 
 import duacompiler as duac
 from benchmarks.common import manifest, real_model, sizing_models, write_table
@@ -16,6 +18,22 @@ COLUMNS = {
 }
 
 
+def growth_of(path: Path, options: dict) -> float:
+    """Infinite where rounding alone puts a proof out of reach."""
+    try:
+        return duac.compile(path, **options).report.growth
+    except duac.DuacError as error:
+        if "rounding alone" not in str(error):
+            raise
+        return math.inf
+
+
+def shown(growth: float) -> str:
+    if growth == math.inf:
+        return "refused"
+    return f"{growth:.1e}" if growth >= 1e7 else f"{float(f'{growth:.3g}'):,.10g}"
+
+
 def rows() -> Iterator[list[str]]:
     savings = []
     for name, entry in manifest().items():
@@ -24,10 +42,9 @@ def rows() -> Iterator[list[str]]:
             box = entry["inputs"]["low"], entry["inputs"]["high"]
             usual = {"data": data, "epsilon": sizing["epsilon"]}
             asked = (usual | more | {"range": box if "prove" in more else None} for more in COLUMNS.values())
-            growths = [duac.compile(path, **options).report.growth for options in asked]
+            growths = [growth_of(path, options) for options in asked]
             savings.append(sizing["uniform_copies"] / growths[0])
-            shown = [f"{g:.1e}" if g >= 1e7 else f"{float(f'{g:.3g}'):,.10g}" for g in growths]
-            yield [f"`{name}`", str(sizing["epsilon"]), f"{savings[-1]:.1f}×", *shown]
+            yield [f"`{name}`", str(sizing["epsilon"]), f"{savings[-1]:.1f}×", *map(shown, growths)]
     yield ["Geometric mean", "", f"**{statistics.geometric_mean(savings):.1f}×**", *[""] * len(COLUMNS)]
 
 
