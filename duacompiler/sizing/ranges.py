@@ -14,8 +14,8 @@ from duacompiler.ir_schemas.crossbar import Cells
 
 # Clipping shrinks the largest weights all the same way, so its errors add up where those of noise cancel.
 _COHERENCE = 4.0
-_NEWTON_STEPS = 2
-_MOST_SHRINK = 0.6  # A step that sees few clipped weights would overshoot.
+_MOST_STEPS, _SETTLED = 16, 1e-3  # A range that moves by less than this share takes no further step.
+_MOST_SHRINK = 0.6  # In one step
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,8 @@ class Ranges:
         per_row, per_column = ((1 / np.maximum(counts, 1)).astype(np.float32) for counts in (rows, columns))
         idle, a, b = self._idle(float(rows.mean() * columns.mean())) / _COHERENCE, self.by_row, self.by_column
         size, harm = self.size, self.harm
-        for _ in range(_NEWTON_STEPS):
-            a = _newton(size, harm, a, b, idle * per_row, per_column)
-        for _ in range(_NEWTON_STEPS):
-            b = _newton(size.swapaxes(1, 2), harm.swapaxes(1, 2), b, a, idle * per_column, per_row)
+        a = _fitted(size, harm, a, b, idle * per_row, per_column)
+        b = _fitted(size.swapaxes(1, 2), harm.swapaxes(1, 2), b, a, idle * per_column, per_row)
         return Ranges(size, harm, self.faults, self.levels, a, b)
 
 
@@ -77,11 +75,20 @@ def _positive(values: Array) -> Array:
     return np.asarray(np.maximum(values, 1e-6 * (values.max() or 1e-12)), np.float32)
 
 
-def _newton(size: Array, harm: Array, a: Array, b: Array, own: Array, other: Array) -> Array:
-    """A step toward the least `Σ harm · (own·other·(a·b)² + (size − a·b)₊²)`, for each `a` on its own."""
-    clipped = harm * (size >= 0.999 * a[..., None] * b[:, None])
-    pull = ((clipped * size) @ b[..., None])[..., 0]
-    stiffness = (clipped @ b[..., None] ** 2)[..., 0] + own * (harm @ (other * b**2)[..., None])[..., 0]
-    return _positive(
-        np.maximum(np.divide(pull, stiffness, out=a.copy(), where=stiffness > 0), _MOST_SHRINK * a)
-    )
+def _fitted(size: Array, harm: Array, a: Array, b: Array, own: Array, other: Array) -> Array:
+    """The least `Σ harm · (own·other·(a·b)² + (size − a·b)₊²)`, by Newton's steps for each `a` on its own.
+
+    A step that sees few clipped weights overshoots, and later ones climb back. If they were cut short,
+    weights would stay clipped however many pairs they had.
+    """
+    a, b, lines = a.copy(), b[..., None], np.arange(a.shape[1])
+    noise = own * (harm @ (other[:, None] * b**2))[..., 0]
+    for _ in range(_MOST_STEPS):
+        old = a[:, lines]
+        clipped = harm * (size >= 0.999 * old[..., None] * b.swapaxes(1, 2))
+        pull, stiffness = ((clipped * size) @ b)[..., 0], (clipped @ b**2)[..., 0] + noise[:, lines]
+        best = np.divide(pull, stiffness, out=old.copy(), where=stiffness > 0)
+        a[:, lines] = new = np.maximum(best, _MOST_SHRINK * old)
+        moving = np.any(np.abs(new - old) > _SETTLED * old, axis=0)
+        lines, size, harm = lines[moving], size[:, moving], harm[:, moving]
+    return _positive(a)
