@@ -118,7 +118,9 @@ def large_tables() -> Iterator[list[object]]:
     weights, report = scratch("table.npy"), scratch("table.json")
     for variables in (16, 20, 24):
         np.save(weights, np.random.default_rng(0).random(2**variables))
-        elapsed, peak = process(*DUAC, "boltzmann", weights, "-o", scratch("table.onnx"), "--report", report)
+        elapsed, peak, _ = process(
+            *DUAC, "boltzmann", weights, "-o", scratch("table.onnx"), "--report", report
+        )
         found = json.loads(report.read_text())
         checked = [f"{found['added_units']:,}", f"{found['states_checked']:,}", f"{found['max_error']:.1e}"]
         yield [variables, *checked, f"{elapsed:.1f} s", f"{peak:.2f} GB"]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import duacompiler as duac
-from benchmarks.common import CROSSBAR, DUAC, cpu_seconds, one_point, process, scratch, seconds, table
+from benchmarks.common import CROSSBAR, DUAC, one_point, process, scratch, seconds, table
 from benchmarks.models import lenet
 from benchmarks.sampling import torch_draws
 from duacompiler.ir_schemas.matrices import Matrices
@@ -71,7 +71,6 @@ def torch_chips(layers: list[TorchCrossbar], x: torch.Tensor, classes: torch.Ten
 
 
 def crossbar() -> None:
-    torch.set_num_threads(1)
     subject, output, labels = lenet(), scratch("lenet.crossbar.onnx"), scratch("digit_labels.npy")
     np.save(labels, one_point()["labels"])
     options = CROSSBAR | one_point() | {"draws": DRAWS_A_CORNER, "delta": 0.15}
@@ -83,7 +82,7 @@ def crossbar() -> None:
         raise SystemExit("The PyTorch loop does not compute the network.")
     theirs = 10 / seconds(partial(loop, 10), time.thread_time)
     verify = (*DUAC, "verify", subject.path, output, "--data", subject.data, "--labels", labels)
-    ours = DRAWS_A_CORNER * len(scenarios(compiled.ir)) / cpu_seconds(*verify, "--draws", DRAWS_A_CORNER)[0]
+    ours = DRAWS_A_CORNER * len(scenarios(compiled.ir)) / process(*verify, "--draws", DRAWS_A_CORNER).seconds
     row = [f"{compiled.report.growth:.1f}", f"{ours:.0f}", f"{theirs:.1f}", f"{ours / theirs:.1f}×"]
     table(["Pairs a weight", "`duac verify`, chips a second", "PyTorch", "Over PyTorch"], [row])
 
@@ -92,10 +91,12 @@ def dropconnect() -> None:
     subject, output = lenet(), scratch("lenet.dropconnect.onnx")
     compiled = duac.compile(subject.path, data=subject.data, output=output)
     (data,) = map(torch.from_numpy, subject.feeds(1000).values())
-    theirs = 500 / seconds(partial(torch_loop, compiled.ir, subject.module, data, 500))
-    api = DRAWS / seconds(partial(duac.verify, subject.path, output, data=subject.data, draws=DRAWS))
+    theirs = 500 / seconds(partial(torch_loop, compiled.ir, subject.module, data, 500), time.process_time)
+    api = DRAWS / seconds(
+        partial(duac.verify, subject.path, output, data=subject.data, draws=DRAWS), time.process_time
+    )
     verify = (*DUAC, "verify", subject.path, output, "--data", subject.data, "--draws")
-    (short, small), (long, large) = (process(*verify, draws) for draws in (DRAWS, 10 * DRAWS))
+    (short, small, _), (long, large, _) = (process(*verify, draws) for draws in (DRAWS, 10 * DRAWS))
     rows = [
         ["PyTorch loop", f"{theirs:.0f}", "", ""],
         [f"`verify` in the API, {DRAWS:,} draws", f"{api:.0f}", f"{api / theirs:.1f}×", ""],
@@ -116,5 +117,6 @@ def dropconnect() -> None:
 
 
 def run() -> None:
+    torch.set_num_threads(1)
     dropconnect()
     crossbar()

@@ -10,7 +10,7 @@ import numpy as np
 
 import duacompiler as duac
 from benchmarks import alternatives
-from benchmarks.common import CROSSBAR, DUAC, ROOT, cpu_seconds, real_model, scratch, table
+from benchmarks.common import CROSSBAR, DUAC, ROOT, process, real_model, scratch, table
 from benchmarks.programming import tested_chip
 from duacompiler.options.declaring import flag
 
@@ -94,8 +94,8 @@ def whole_and_call(imports: str, call: str, arguments: list[object]) -> tuple[fl
         f"import sys, time; {imports}; start = time.process_time(); code = {call}; "
         "print(time.process_time() - start); sys.exit(code)"
     )
-    whole, printed = cpu_seconds(sys.executable, "-c", program, *arguments)
-    return whole, float(printed.split()[-1])
+    whole, _, printed = process(sys.executable, "-c", program, *arguments)
+    return whole, float(printed[-1])
 
 
 def rounded(number: float) -> str:
@@ -127,7 +127,7 @@ def rows() -> Iterator[list[str]]:
 
 def beside_the_release() -> list[str]:
     arguments = "boltzmann", random_table(20), "-o", scratch("each.onnx")
-    before, now = (cpu_seconds(*command, *arguments)[0] for command in ([os.environ["DUAC_BEFORE"]], DUAC))
+    before, now = (process(*command, *arguments).seconds for command in ([os.environ["DUAC_BEFORE"]], DUAC))
     return ["`boltzmann`, all states of 20 variables", *map(rounded, (before, now, before / now))]
 
 
@@ -137,7 +137,7 @@ def run() -> None:
         '`python -c "import onnxruntime"`': (sys.executable, "-c", "import onnxruntime"),
     }
     times = zip(
-        *([cpu_seconds(*command)[0] for command in commands.values()] for _ in range(15)), strict=True
+        *([process(*command).seconds for command in commands.values()] for _ in range(15)), strict=True
     )
     table(
         ["Start-up", "ms"],

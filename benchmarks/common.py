@@ -3,13 +3,13 @@
 import json
 import os
 import re
-import resource
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,15 @@ ROOT = Path(__file__).parent.parent
 SCRATCH = ROOT / "build" / "benchmarks"
 DUAC = (sys.executable, "-m", "duacompiler")
 CROSSBAR = {"drop_rate": "0.06..0.12", "stuck_on": "0.012..0.0233", "noise": 0.05, "levels": 32}
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "ORT_INTRA_OP_NUM_THREADS": "1"}
+
+
+class Usage(NamedTuple):
+    """The CPU time and the peak memory of a command, and the words that it printed."""
+
+    seconds: float
+    gigabytes: float
+    printed: list[bytes]
 
 
 def scratch(name: str) -> Path:
@@ -80,27 +89,16 @@ def side_by_side(
     return times
 
 
-def process(*command: object) -> tuple[float, float]:
-    """The seconds and the peak gigabytes of a command, which must succeed."""
+def process(*command: object) -> Usage:
+    """Runs a command, which must succeed, on one thread."""
     # A child's peak starts from its parent's size, so a small process stands between.
     measure = (
-        "import resource, subprocess, sys, time; t = time.perf_counter(); "
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
-        "print(time.perf_counter() - t, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(sum(used[:2]), used.ru_maxrss)"
     )
-    elapsed, peak = subprocess.check_output([sys.executable, "-c", measure, *map(str, command)]).split()
-    return float(elapsed), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9
-
-
-def cpu_seconds(*command: object) -> tuple[float, bytes]:
-    """The time of a command on one thread, and what it printed."""
-
-    def used() -> float:
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-    start, threads = used(), {"OMP_NUM_THREADS": "1", "ORT_INTRA_OP_NUM_THREADS": "1"}
-    printed = subprocess.check_output([*map(str, command)], env=os.environ | threads)
-    return used() - start, printed
+    words = [sys.executable, "-c", measure, *map(str, command)]
+    *printed, elapsed, peak = subprocess.check_output(words, env=os.environ | ONE_THREAD).split()
+    return Usage(float(elapsed), int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9, printed)
 
 
 def line(cells: Iterable[object]) -> str:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.common import ROOT, manifest, real_model, scratch, table
+from benchmarks.common import ONE_THREAD, ROOT, manifest, real_model, scratch, table
 from benchmarks.models import resnet
 
 HEADER = ["Model", "Release 0.1.0", "Now", "Speed-up", "With start-up", "Growth"]
@@ -23,7 +23,7 @@ print(time.process_time() - start, time.process_time(), compiled.report.growth)
 
 def compiled(python: Path, folder: Path, path: Path, data: Path | None) -> list[float]:
     """The seconds of the call, those of its whole process, and the growth. `folder` is searched first."""
-    alone = os.environ | {"OMP_NUM_THREADS": "1", "ORT_INTRA_OP_NUM_THREADS": "1", "PYTHONPATH": ""}
+    alone = os.environ | ONE_THREAD | {"PYTHONPATH": ""}
     command = [python, "-c", TIMED, path, scratch(f"{path.stem}.timed.onnx"), data or ""]
     return [float(word) for word in subprocess.check_output(command, env=alone, cwd=folder).split()]
 

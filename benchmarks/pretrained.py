@@ -23,7 +23,7 @@ LINES = {
 def row(name: str) -> list[object]:
     make, options = LINES[name]
     subject, output, report = make(), scratch(f"{name}.compiled.onnx"), scratch(f"{name}.json")
-    whole, peak = process(
+    whole, peak, _ = process(
         *DUAC, "compile", subject.path, "--data", subject.data, *options, "-o", output, "--report", report
     )
     found = json.loads(report.read_text())
@@ -34,7 +34,7 @@ def row(name: str) -> list[object]:
         f"{found['failures']} of {found['draws']}",
         found["attempts"],
         f"{whole:.0f} s",
-        "" if options else f"{whole / process(*again)[0]:.1f}×",
+        "" if options else f"{whole / process(*again).seconds:.1f}×",
         f"{peak:.1f} GB",
     ]
 

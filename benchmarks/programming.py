@@ -96,7 +96,7 @@ def resnet(copies: int = 2) -> None:
     options = {"data": subject.feeds(120), "copies": copies, "draws": 7, "delta": 0.5, "output": saved}
     chip = tested_chip(duac.compile(subject.path, repair=True, **CROSSBAR, **options).ir, faults)
     written = "--cells", scratch("resnet_cells.npz"), "-o", scratch("resnet_chip.onnx")
-    elapsed, peak = process(*DUAC, "draw", saved, "--fault-map", faults, *written)
+    elapsed, peak, _ = process(*DUAC, "draw", saved, "--fault-map", faults, *written)
     cells = sum(states.size for states in chip.values())
     table(
         ["Chip", "Cells", "`duac draw`", "Peak memory"],

@@ -1,6 +1,5 @@
 """Time and memory as models grow, and at the largest sizes that we promise."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -58,12 +57,8 @@ def chain(nodes: int) -> Path:
 
 
 def _cost(model: Path, *arguments: object) -> tuple[float, float]:
-    """CPU seconds on one thread, and peak gigabytes."""
-    one_thread = ("env", "OMP_NUM_THREADS=1", "ORT_INTRA_OP_NUM_THREADS=1")
-    before = os.times()
-    _, peak = process(*one_thread, *DUAC, "compile", model, *arguments, "-o", scratch("scaled.onnx"))
-    after = os.times()
-    return after.children_user + after.children_system - before.children_user - before.children_system, peak
+    """CPU seconds, and peak gigabytes."""
+    return process(*DUAC, "compile", model, *arguments, "-o", scratch("scaled.onnx"))[:2]
 
 
 def growth() -> Iterator[list[str]]:
