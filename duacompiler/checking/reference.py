@@ -8,7 +8,7 @@ import numpy as np
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
 from duacompiler.runtime.examples import Examples
-from duacompiler.runtime.runner import Outputs
+from duacompiler.runtime.runner import Outputs, joined
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,10 @@ class Reference:
     def __getitem__(self, rows: Array | slice) -> "Reference":
         outputs = {name: y[rows] for name, y in self.outputs.items()}
         return replace(self, examples=self.examples[rows], outputs=outputs, dealt=())
+
+    def __add__(self, other: "Reference") -> "Reference":
+        outputs = joined([self.outputs, other.outputs])
+        return replace(self, examples=self.examples + other.examples, outputs=outputs, dealt=())
 
     @cached_property
     def samples(self) -> tuple[Sample, ...]:

@@ -10,21 +10,21 @@ import numpy as np
 
 from duacompiler.ir_schemas.base import Array
 from duacompiler.ir_schemas.errors import DuacError
-from duacompiler.ir_schemas.network import Port
 from duacompiler.ir_schemas.wording import spelled
 from duacompiler.runtime.examples import Examples
 from duacompiler.runtime.frugal import lent_arrays
+from duacompiler.runtime.loading import Loaded, sampled_once, whole
 from duacompiler.runtime.manifest import MANIFEST_KEY, Manifest, read_metadata
 from duacompiler.runtime.onnx_file import OnnxFile
-from duacompiler.runtime.protos import to_value_info
 from duacompiler.runtime.resident import ResidentRows
 from duacompiler.runtime.session import Session, is_remote
-from duacompiler.runtime.surgery import drawn_values, part, with_open_batch
+from duacompiler.runtime.surgery import with_open_batch
 
 # By output, with a leading axis of examples before the shape that one example's run gives.
 Outputs = dict[str, Array]
 _BATCH_BYTES = 2**25
-_CACHED_BYTES = 2**22  # On a CPU, larger values wait for memory. Only weights that are as large repay that.
+_CACHED_BYTES = 2**22  # On a CPU, larger values wait for memory. Only far larger weights repay that.
+_FOLDING_BYTES = 2**24  # From so many inner bytes a draw on, quicker convolutions repay a session for each.
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,7 @@ class Runner:
         manifest = read_metadata(file, MANIFEST_KEY, Manifest)
         self._row_bytes = manifest.row_bytes if manifest else 0
         self._file = with_open_batch(file, batching.inputs) if batching else file
-        self._session: Session | None = None
-        self._sampler: Session | None = None
+        self._loaded: Loaded | None = None
         self._examples: Examples | None = None
         self._resident: ResidentRows | None = None
         self._step = 1
@@ -94,32 +93,28 @@ class Runner:
         self, examples: Examples, filters: Mapping[str, Array] | None = None, rows: Array | None = None
     ) -> Outputs:
         """The outputs for `rows` of the examples, or all. `filters` feeds the inputs that choose the draw."""
-        shared, size = dict(filters or {}), len(examples if rows is None else rows)
+        filters, size = filters or {}, len(examples if rows is None else rows)
         if examples is not self._examples:
             self._adopt(examples)
-        session = self._session = self._session or self._load(shared, size)
-        if self._sampler:
-            shared = self._sampler.run_on_device(shared)
+        self._loaded = self._loaded or self._load(filters, size)
+        session, shared = self._loaded(filters)
         if not (batching := self._batching):
             chosen = range(size) if rows is None else rows.tolist()
-            runs = [session.run(examples.feeds(row) | shared) for row in chosen]
+            runs = [session.run({**examples.feeds(row), **shared}) for row in chosen]
             return {k: _stacked(k, [_as_array(k, run[k])[None] for run in runs]) for k in session.outputs}
         # Slices spare a copy of the examples.
         spans = (slice(start, start + self._step) for start in range(0, size, self._step))
         batches = spans if rows is None else (rows[span] for span in spans)
         return joined([self._batch(session, batching, examples, batch, shared) for batch in batches])
 
-    def _load(self, filters: Mapping[str, Array], rows: int) -> Session:
-        file = self._file
+    def _load(self, filters: Mapping[str, Array], rows: int) -> Loaded:
+        file, batching = self._file, self._batching
+        inner_bytes = rows * batching.inner_bytes if batching else 0
+        fold = inner_bytes >= _FOLDING_BYTES and not is_remote(self._provider)
         # A model that is too large to copy must not hold all the weights of a draw at once either.
-        whole = self._batching and (rows <= self._step or lent_arrays(file))
-        if whole or not filters or not (weights := drawn_values(file, set(filters))):
-            return self._open(file)
-        self._sampler = self._open(part(file, [v for v in file.inputs if v.name in filters], weights))
-        drawn = self._sampler.run(filters).items()
-        inputs = [value for value in file.inputs if value.name not in filters]
-        inputs += [to_value_info(Port(name=name, dtype=v.dtype.name, shape=v.shape)) for name, v in drawn]
-        return self._open(part(file, inputs, [value.name for value in file.proto.graph.output]))
+        if not filters or (batching and ((rows <= self._step and not fold) or lent_arrays(file))):
+            return whole(file, self._open)
+        return sampled_once(file, self._open, filters, fold)
 
     def _adopt(self, examples: Examples) -> None:
         """Prepares for examples that many draws may run on."""
@@ -129,7 +124,7 @@ class Runner:
         axes, remote = self._batching.inputs, is_remote(self._provider)
         step = _BATCH_BYTES // max(examples.row_bytes, self._row_bytes)
         if not remote:
-            step = min(step, max(_CACHED_BYTES, self._file.nbytes) // max(1, self._batching.inner_bytes))
+            step = min(step, max(_CACHED_BYTES, self._file.nbytes // 4) // max(1, self._batching.inner_bytes))
         self._step = max(1, step) if examples.differ_only_in(axes) else 1
         numeric = all(examples.arrays[name].dtype.kind != "U" for name in axes)
         self._resident = ResidentRows(examples, axes, self._provider) if numeric and remote else None

@@ -175,10 +175,10 @@ class ErrorGauge(Gauge):
         calibration = self.calibration
         rows = calibration.rows(len(self.fit))
         margin = (_ERROR_MARGIN + _UNSEEN_ROWS / len(rows)) * (_BOX_MARGIN if calibration.made_up else 1)
-        repeated = rows.examples[np.arange(max(len(rows), _LEAST_TUNING_ROWS)) % len(rows)]
+        repeated = rows[np.arange(max(len(rows), _LEAST_TUNING_ROWS)) % len(rows)]
         with suppress(DuacError):  # The source may be undefined between its examples.
             blends = calibration.blends(rows.examples, _LEAST_TUNING_ROWS**2 // len(repeated))
-            rows = calibration.comparator.reference(repeated + blends)
+            rows = repeated + calibration.comparator.reference(blends)
         return rows, margin
 
     def _level(self, draws: Draws, rate: float, row_rate: float) -> float:

@@ -91,3 +91,23 @@ def test_wide_inner_values_shorten_the_batches_and_leave_one_draw_for_all(batch,
     assert [len(feeds["x"]) for feeds in fed] == [8, 8, 4]
     assert not any(SEED.keys() & feeds.keys() for feeds in fed)
     np.testing.assert_allclose(found, [run(compiled, **rows.feeds(k), **SEED) for k in range(20)], atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+def test_heavy_convolutions_get_each_draws_weights_as_constants(dtype, monkeypatch):
+    kind = {"float": np.float32, "float16": np.float16}[dtype]
+    source = parse(
+        f"g ({dtype}[N, 1, 128, 128] x) => ({dtype}[N, 8, 1, 1] y) {{ h = Conv (x, w)  y = GlobalMaxPool (h) }}",
+        w=normal(8, 1, 1, 1).astype(kind),
+    )
+    rows = Examples({"x": normal(64, 1, 1, 128, 128).astype(kind)})
+    compiled = duac.export(duac.opt(source, passes=["edge-replication:copies=9"]), "seeded")
+    runner = Runner(OnnxFile.load(compiled), find_batching(OnnxFile.load(source), rows))
+    seeds = [{"duac_seed": np.array([1, k], np.int32)} for k in range(2)]
+    wanted = [run(compiled, x=rows.batch("x", 0, slice(None)), **seed) for seed in seeds]
+    assert np.abs(wanted[0] - wanted[1]).max() > 0.5
+    fed, session_run = [], Session.run
+    monkeypatch.setattr(Session, "run", lambda self, feeds: fed.append(feeds) or session_run(self, feeds))
+    for seed, y in zip(seeds, wanted, strict=True):
+        np.testing.assert_allclose(runner.run(rows, seed)["y"][:, 0], y, rtol=8 * np.finfo(kind).eps)
+        assert fed[-1].keys() == {"x"}
