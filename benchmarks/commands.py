@@ -10,7 +10,7 @@ import numpy as np
 
 import duacompiler as duac
 from benchmarks import alternatives
-from benchmarks.common import CROSSBAR, DUAC, ROOT, process, real_model, scratch, table
+from benchmarks.common import CROSSBAR, DUAC, ROOT, process, real_model, release_command, scratch, table
 from benchmarks.programming import tested_chip
 from duacompiler.options.declaring import flag
 
@@ -127,7 +127,7 @@ def rows() -> Iterator[list[str]]:
 
 def beside_the_release() -> list[str]:
     arguments = "boltzmann", random_table(20), "-o", scratch("each.onnx")
-    before, now = (process(*command, *arguments).seconds for command in ([os.environ["DUAC_BEFORE"]], DUAC))
+    before, now = (process(*command, *arguments).seconds for command in ([release_command()], DUAC))
     return ["`boltzmann`, all states of 20 variables", *map(rounded, (before, now, before / now))]
 
 

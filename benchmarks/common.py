@@ -41,6 +41,12 @@ def manifest() -> dict[str, dict]:
     return json.loads(Path(os.environ["DUAC_MODELS"], "manifest.json").read_text())
 
 
+def release_command() -> Path:
+    if "DUAC_BEFORE" not in os.environ:
+        raise SystemExit("Set DUAC_BEFORE to the duac command of the release to compare with.")
+    return Path(os.environ["DUAC_BEFORE"])
+
+
 def sizing_models() -> dict[str, dict]:
     return {name: entry for name, entry in manifest().items() if "sizing" in entry}
 

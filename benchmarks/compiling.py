@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.common import ONE_THREAD, ROOT, manifest, real_model, scratch, table
+from benchmarks.common import ONE_THREAD, ROOT, manifest, real_model, release_command, scratch, table
 from benchmarks.models import resnet
 
 HEADER = ["Model", "Release 0.1.0", "Now", "Speed-up", "With start-up", "Growth"]
@@ -29,7 +29,7 @@ def compiled(python: Path, folder: Path, path: Path, data: Path | None) -> list[
 
 
 def rows(models: dict[str, tuple[Path, Path | None]]) -> Iterator[list[str]]:
-    release, gains = Path(os.environ["DUAC_BEFORE"]).parent, []
+    release, gains = release_command().parent, []
     for name, model in models.items():
         before, now = (
             compiled(release / "python", release, *model),
