@@ -88,9 +88,10 @@ class _SharedCuts(Splitter):
         places = np.concatenate(parts, axis=None)
         for sharpness in _SHARPNESS:
             resting = [share for share, part in zip(shares, parts, strict=True) for _ in part]
-            load = base + np.bincount(places, np.concatenate(resting, axis=None), len(base))
+            load = base + np.bincount(places, np.concatenate(resting, axis=None), len(base)) + 0.5
             for share, part in zip(shares, parts, strict=True):
-                cost = (0.5 / (0.5 + load[part] - share)).sum(axis=0)
-                wish = np.exp(-sharpness * cost)
+                others = load.take(part)
+                others -= share
+                wish = np.exp(-sharpness * np.divide(0.5, others, out=others).sum(axis=0))
                 share += _STEP * (wish / wish.sum(axis=0) - share)
         return shares

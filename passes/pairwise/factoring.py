@@ -57,6 +57,24 @@ class Halves(Splitter):
             flags[k] = (places >> parting) & 1 == 0
         return flags
 
+    def fewest_gates(self, sets: Sets) -> int:
+        """A quick lower bound: the different parts that the first three halvings leave of these sets."""
+        if not sets:
+            return 0
+        members = np.concatenate(list(sets.values()), axis=None)
+        orders = np.repeat(list(sets), [len(rows) for rows in sets.values()])
+        bits, parts = len(self.places).bit_length(), []
+        paths = np.arange(len(orders)).repeat(orders) << bits | self.places[members]
+        # Parts are told apart by sums of random tags, and a collision can only lower the bound.
+        tags = np.random.default_rng(0).integers(2**63, size=len(self.places))
+        sums = np.append(0, tags[members].cumsum())
+        for shift in range(bits)[-3:]:
+            sides = paths >> shift
+            cuts = np.flatnonzero(np.r_[True, sides[1:] != sides[:-1], True])
+            sizes = np.diff(cuts)
+            parts.append(np.diff(sums[cuts])[(sizes > 1) & (sizes < orders[paths[cuts[:-1]] >> bits])])
+        return int(np.count_nonzero(np.diff(np.sort(np.concatenate(parts)))))
+
 
 def ranks(keys: Array) -> tuple[Array, Array]:
     """Where each different key first occurs, in ascending order of keys, and the place of each key in that.

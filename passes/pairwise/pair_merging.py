@@ -1,7 +1,5 @@
 """Builds units from the bottom up, by merging the pairs of factors that most terms have in common."""
 
-from functools import cache
-
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
@@ -18,7 +16,9 @@ def can_merge(sets: Sets, variables: int) -> bool:
 
 def has_common_pair(sets: Sets, variables: int) -> bool:
     """Whether some pair of variables is in far more sets than the others are."""
-    keys = [rows[:, a] * variables + rows[:, b] for k, rows in sets.items() for a, b in [_places(k)]]
+    keys = [
+        rows[:, a] * variables + rows[:, b] for k, rows in sets.items() for a, b in [np.triu_indices(k, 1)]
+    ]
     counts = np.unique(np.concatenate(keys, axis=None), return_counts=True)[1]
     return bool(counts.max() > 2 * counts.mean() + 12)
 
@@ -57,17 +57,13 @@ def merge_pairs(sets: Sets, variables: int) -> Factoring:
 
 def _pairs(rows: Array, sizes: Array, bits: int) -> tuple[Array, Array, Array]:
     """The different pairs in sets of three or more, how many sets hold each, and those sets, pair by pair."""
-    shift, keys = len(rows).bit_length(), []
-    for k in (np.flatnonzero(np.bincount(sizes)[3:]) + 3).tolist():
-        chosen, (a, b) = np.flatnonzero(sizes == k), _places(k)
-        factors = np.ascontiguousarray(rows[chosen, :k].T) << shift
-        keys.append((factors << bits | chosen)[a] | factors[b])
-    held = np.sort(np.concatenate(keys, axis=None))
+    shift, longest_first = len(rows).bit_length(), np.argsort(-sizes)[: np.count_nonzero(sizes > 2)]
+    # In this order, the sets that have a factor at a given place are the first ones.
+    lengths = np.searchsorted(-sizes[longest_first], -np.arange(1, sizes.max())).tolist()
+    lower = np.ascontiguousarray(rows[longest_first].T) << shift
+    upper = lower << bits | longest_first
+    held = np.concatenate([upper[:k, :n] | lower[k, :n] for k, n in enumerate(lengths, 1)], axis=None)
+    held.sort()
     pairs = held >> shift
     ends = np.flatnonzero(np.append(pairs[1:] != pairs[:-1], True))
     return pairs[ends], np.diff(ends, prepend=-1), held & (2**shift - 1)
-
-
-@cache
-def _places(size: int) -> tuple[Array, ...]:
-    return np.triu_indices(size, 1)

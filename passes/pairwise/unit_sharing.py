@@ -43,9 +43,10 @@ def pairwise_form(polynomial: Polynomial, method: Method = "auto") -> PairwiseFo
 
 def _best_from_terms(terms: Terms, n: int, vartype: Vartype, method: Method) -> PairwiseForm:
     best = _from_terms(terms, n, vartype, "cover" if method == "auto" else method)
-    parities = {k: term for k, term in terms.items() if vartype == "SPIN" and k > _SHORT_SPIN_TERM}
+    sets = {k: rows for k, (rows, _) in terms.items() if k > 2}
+    parities = {k: rows for k, rows in sets.items() if vartype == "SPIN" and k > _SHORT_SPIN_TERM}
     # Parity gates count twice, as each takes two units.
-    if method == "auto" and _fewest_by_halves(terms, n) + _fewest_by_halves(parities, n) <= best.added_units:
+    if method == "auto" and sum(map(Halves(n).fewest_gates, (sets, parities))) <= best.added_units:
         best = min(_from_terms(terms, n, vartype, "halves"), best, key=lambda f: f.added_units)
     return best
 
@@ -74,17 +75,6 @@ def _from_literals(polynomial: Polynomial, method: Method) -> PairwiseForm:
         columns=unit[columns],
         couplings=form.couplings * sign[rows] * sign[columns],
     )
-
-
-def _fewest_by_halves(terms: Terms, n: int) -> int:
-    """A quick lower bound: the different products that are left of terms cut between the two halves."""
-    tags, parts = np.random.default_rng(0).integers(2**63, size=n), [np.zeros(0, np.int64)]
-    for k, (rows, _) in terms.items():
-        low = rows < (n + 1) // 2
-        for side in (low, ~low):
-            sizes = side.sum(axis=1)
-            parts.append((tags[rows] * side).sum(axis=1)[(sizes > 1) & (sizes < k)])
-    return int(np.count_nonzero(np.diff(np.sort(np.concatenate(parts)))))
 
 
 def _check_size(polynomial: Polynomial) -> None:

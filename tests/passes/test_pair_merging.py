@@ -1,4 +1,4 @@
-"""Merging pairs: that it multiplies out to the sets, and that `cover` uses it where it wins."""
+"""Merging pairs: that it multiplies out to the sets, and that it is used where it wins."""
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from duacompiler.passes.pairwise.covering import cover
+from duacompiler.passes.pairwise.factoring import Halves, factor
 from duacompiler.passes.pairwise.pair_merging import merge_pairs
 from tests.boltzmann.oracles import QUICK, random_terms
 
@@ -37,3 +38,11 @@ def test_terms_with_a_common_core_build_it_once(core, own, most):
 
 def test_long_random_terms_take_about_three_units_each():
     assert len(cover(by_size(term for term, _ in random_terms(1000, 50, 7, 12)), 50).operands) < 3050
+
+
+@QUICK
+@given(st.integers(3, 40), st.data())
+def test_the_bound_that_rules_out_halves_is_below_their_gates_and_close_on_few_variables(n, data):
+    sets = by_size(data.draw(st.lists(st.sets(st.integers(0, n - 1), min_size=2), min_size=1, max_size=30)))
+    bound, gates = Halves(n).fewest_gates(sets), len(factor(sets, n, Halves(n)).operands)
+    assert (gates - 1 if n < 8 else 0) <= bound <= gates
