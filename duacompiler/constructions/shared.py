@@ -20,7 +20,7 @@ from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.sizing.allocation import Allocation
 from duacompiler.sizing.calibration import Calibration
 from duacompiler.sizing.gauge import Gauge
-from duacompiler.sizing.search import Family, find_scale
+from duacompiler.sizing.search import Family
 from duacompiler.sizing.sensitivity import Sensitivity, ideal_copies
 
 # A gradient can vanish where larger noise still does harm: behind a saturated softmax, or in a branch that
@@ -76,7 +76,7 @@ class SharedReplication(Replication):
             edges = size_of(attempt.model).edges
             copies = max(1, gauge.uniform_copies(sizing.sensitivities, attempt.model))
             if uniform is None and edges > max(1, _NEAR_UNIFORM * copies) * weights:
-                uniform = family.build(find_scale(family, gauge.level, copies))
+                uniform = gauge.sized_uniform(family, copies)
             if uniform and size_of(uniform).edges < edges:
                 yield replace(attempt, model=uniform)
                 break

@@ -22,7 +22,7 @@ from duacompiler.passes.edge_replication import EdgeReplication
 from duacompiler.sizing.calibration import Calibration
 from duacompiler.sizing.estimation import Sensitivities
 from duacompiler.sizing.perturbation import Perturbation
-from duacompiler.sizing.search import scale_error, tail_level
+from duacompiler.sizing.search import Family, find_scale, scale_error, tail_level
 from duacompiler.sizing.sensitivity import Sensitivity, layer_variances
 
 # Seconds, with the least and the most to run in them. More give steadier sizes, and a slower compile.
@@ -42,7 +42,8 @@ _UNSEEN_ROWS = 8  # New inputs hold noisier ones than any of n rows: by about th
 _BOX_MARGIN = 1.3  # Real inputs in a box can be somewhat noisier than all that we make up.
 _CLASS_MARGIN = 0.95  # Below 1, since later attempts are small steps up.
 
-_UNIFORM_ROUNDS = 3  # Of rough draws, which settle the one count for all to about two digits
+# Rough draws settle the one count for all. A few can miss a heavy tail, so a long step is measured again.
+_UNIFORM_ROUNDS, _UNIFORM_NEAR = 4, 1.4
 _MOST_COPIES, _MOST_LEVEL = 1e18, 1e3
 
 _LEAST_TUNING_ROWS = 128  # Fewer are repeated, and get as many more blends.
@@ -149,10 +150,16 @@ class Gauge(ABC):
                 model = EdgeReplication(copies=round(copies))(self.plain)
                 level = self.level(model, False) / loosened / self.margin
                 copies *= min(level, _MOST_LEVEL) ** 2
-                if 0.5 < level < 2:
+                if 1 / _UNIFORM_NEAR < level < _UNIFORM_NEAR:
                     break
             self._uniform[loosened] = copies
         return self._uniform[loosened]
+
+    def sized_uniform(self, family: Family, start: float) -> Model:
+        """The member of a family with one count for all. `uniform_copies` then gives this better count."""
+        scale = find_scale(family, self.level, start)
+        self._uniform[1] = scale / self.margin**2
+        return family.build(scale)
 
     def rarely_faulty(self, smallest: Model) -> bool:
         """Whether nearly all draws have no fault, and pass. A few more copies would only fail more often."""

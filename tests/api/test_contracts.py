@@ -12,6 +12,7 @@ import duacompiler as duac
 from duacompiler.exporting import limits
 from duacompiler.ir_schemas.scenarios import with_true_rates
 from duacompiler.sizing.estimation import Sensitivities
+from duacompiler.sizing.gauge import Gauge
 from tests.networks import mlp, normal, parse, run, seeded_draws, session
 
 SOURCE, ROWS, NEW = mlp(6, 8, 3), normal(900, 6), normal(32 * 400, 6, seed=1).reshape(400, 32, 6)
@@ -62,6 +63,18 @@ def test_the_report_explains_the_size(sized):
     assert failure_rate(enough, report.epsilon["y"]) <= 0.05 < failure_rate(too_few, report.epsilon["y"])
     plain = duac.opt(SOURCE, passes=["edge-replication"])
     assert 0.01 < failure_rate(plain, report.unprotected_error["y"]) < 0.12
+
+
+def test_the_one_count_for_all_survives_a_few_draws_that_miss_the_tail(sized, monkeypatch):
+    level, lucky = Gauge.level, [0.55]
+
+    def first_too_low(gauge, model, precise=True):
+        one_count = all(edge.filters.copies.rungs is None for edge in duac.edges(model.network))
+        return lucky.pop() * gauge.margin if one_count and lucky else level(gauge, model, precise)
+
+    monkeypatch.setattr(Gauge, "level", first_too_low)
+    found = duac.compile(SOURCE, data=ROWS).report.uniform_copies
+    assert not lucky and found == pytest.approx(sized.report.uniform_copies, rel=0.25)
 
 
 def test_the_contract_holds_at_the_ends_of_the_tolerated_rates_but_not_far_beyond(sized):
