@@ -8,9 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from duacompiler.ir_schemas.base import Array
-from duacompiler.ir_schemas.dataflow import downstream
+from duacompiler.ir_schemas.dataflow import downstream, sources
 from duacompiler.ir_schemas.network import AnyNode, Edge, Layer, Model
-from duacompiler.ir_schemas.operators import data_inputs
 from duacompiler.ir_schemas.traversal import holds_filters, reads
 from duacompiler.sizing.gradients.derivatives import Step, layer_gradient, product_gradient
 from duacompiler.sizing.windows import edge_windows
@@ -145,7 +144,7 @@ class Backward:
             for name in layer.inputs
         ]
         step = Step(layer, operands, position, values[layer.outputs[position]], g, self.model.opsets)
-        data = set(reads(layer) if layer.graphs else data_inputs(layer))
+        data = set(sources(layer))
         for slot, name in enumerate(dict.fromkeys(reads(layer)) if layer.graphs else layer.inputs):
             if name in data and name in self._noisy and name in values and values[name].dtype.kind in "fiu":
                 yield name, layer_gradient(step, slot)
