@@ -90,5 +90,7 @@ def _fitted(size: Array, harm: Array, a: Array, b: Array, own: Array, other: Arr
         best = np.divide(pull, stiffness, out=old.copy(), where=stiffness > 0)
         a[:, lines] = new = np.maximum(best, _MOST_SHRINK * old)
         moving = np.any(np.abs(new - old) > _SETTLED * old, axis=0)
+        if not moving.any():
+            break
         lines, size, harm = lines[moving], size[:, moving], harm[:, moving]
     return _positive(a)
