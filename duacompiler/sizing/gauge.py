@@ -29,10 +29,8 @@ from duacompiler.sizing.sensitivity import Sensitivity, layer_variances
 Budget = tuple[float, int, int]
 _MOST_BATCHES = 16  # In one draw
 _GRADIENT_BLENDS = 0.3, 64, 1000
-_STEADY, _NEAR = (
-    0.08,
-    1.4,
-)  # A larger error of the scale is worth more draws, within this factor of the limit.
+_STEADY = 0.08  # Near the limit, a larger error of the scale is worth more draws.
+_NEAR = 1.4  # A level within this factor of 1 is near the limit.
 
 # Each of these trades edges for the chance that the first attempt passes.
 _AIM = 0.8  # The share of the failure rate that a check would pass, at which sizing aims
@@ -43,13 +41,17 @@ _BOX_MARGIN = 1.3  # Real inputs in a box can be somewhat noisier than all that 
 _CLASS_MARGIN = 0.95  # Below 1, since later attempts are small steps up.
 
 # Rough draws settle the one count for all. A few can miss a heavy tail, so a long step is measured again.
-_UNIFORM_ROUNDS, _UNIFORM_NEAR = 4, 1.4
+_UNIFORM_ROUNDS = 4
 _MOST_COPIES, _MOST_LEVEL = 1e18, 1e3
 
 _LEAST_TUNING_ROWS = 128  # Fewer are repeated, and get as many more blends.
 _WORST = 0.2  # The share of draws on which single rows are compared with their batch
 _LEAST_ROOM = 0.01  # The share of the allowed loss that counts as free, however few the held-out rows
 _FAULTLESS_DRAWS, _FAULTLESS_LEVEL = 5, 0.5  # Where faults are rare, the median of so many draws has none.
+
+
+def _is_near(level: float) -> bool:
+    return 1 / _NEAR < level < _NEAR
 
 
 class Gauge(ABC):
@@ -126,12 +128,13 @@ class Gauge(ABC):
             batches = affordable(spare, batch * run_time.row, 1, min(_MOST_BATCHES, len(self.tune) // batch))
         each = run_time.draw(model, "seeded", batches * (batch or len(self.tune)))
         seconds, least, most = self.precise_draws if precise else self.rough_draws
-        count = affordable(seconds * self.schedule.patience, each, least, most)
+        seconds *= self.schedule.patience
+        count = affordable(seconds, each, least, most)
         draws = self._draws(model, batch, count, "sizing", batches)
         level = self.margin * self._level(draws, *rates)
         # A heavy tail leaves the level uncertain. Where it may be the last, it gets the time that is left.
-        left = int(seconds * self.schedule.patience / each) - count
-        if precise and left >= count and 1 / _NEAR < level < _NEAR:
+        left = int(seconds / each) - count
+        if precise and left >= count and _is_near(level):
             error = scale_error(self.criterion.scores(draws), rates[0])
             if error > _STEADY:
                 more = min(left, round(count * ((2 * error / _STEADY) ** 2 - 1)))
@@ -150,7 +153,7 @@ class Gauge(ABC):
                 model = EdgeReplication(copies=round(copies))(self.plain)
                 level = self.level(model, False) / loosened / self.margin
                 copies *= min(level, _MOST_LEVEL) ** 2
-                if 1 / _UNIFORM_NEAR < level < _UNIFORM_NEAR:
+                if _is_near(level):
                     break
             self._uniform[loosened] = copies
         return self._uniform[loosened]
